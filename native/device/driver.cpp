@@ -1,0 +1,150 @@
+#include "device/driver.h"
+
+#include <dlfcn.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+namespace cudaext {
+namespace {
+
+// The driver's callback carries no pointer of ours.
+std::atomic<int> wake_descriptor = -1;
+std::atomic<bool> notified = false;
+
+void on_event(CUDBGEventCallbackData41*) {
+  notified = true;
+  eventfd_write(wake_descriptor, 1);
+}
+
+constexpr u32 kCapabilities = CUDBG_DEBUGGER_CAPABILITY_LAZY_FUNCTION_LOADING |
+                              CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS |
+                              CUDBG_DEBUGGER_CAPABILITY_REPORT_EXCEPTIONS_IN_EXITED_WARPS |
+                              CUDBG_DEBUGGER_CAPABILITY_NO_CONTEXT_PUSH_POP_EVENTS |
+                              CUDBG_DEBUGGER_CAPABILITY_COLLECT_CPU_CALL_STACK_FOR_KERNEL_LAUNCHES;
+
+constexpr const char* kNoEngine =
+    "libcudadebugger.so.1 is missing. Install your driver's libcudadebugger package; in a "
+    "container, mount it beside libcuda.so.1";
+
+template <typename T>
+T* exported(void* handle, const std::string& library, const char* name) {
+  void* address = dlsym(handle, name);
+  if (address == nullptr) {
+    throw Error(library + " has no debugger interface (" + name +
+                " is missing). It may be the toolkit's stub; install the NVIDIA driver");
+  }
+  return reinterpret_cast<T*>(address);
+}
+
+std::pair<CUDBGAPI, Handshake> load(const std::string& library, u32 session) {
+  // Never closed: the driver leaves threads behind.
+  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    throw Error(std::string("cannot load the CUDA driver (") +
+                dlerror() +  // NOLINT(concurrency-mt-unsafe)
+                "). Install the NVIDIA driver; in a container, pass the GPU in");
+  }
+  ApiVersion version;
+  Driver::check("cudbgGetAPIVersion",
+                exported<decltype(cudbgGetAPIVersion)>(handle, library, "cudbgGetAPIVersion")(
+                    &version.major, &version.minor, &version.revision));
+  if (version.revision < Driver::kOldestRevision) {
+    throw Error("the driver's debugger API is " + std::to_string(version.major) + "." +
+                std::to_string(version.minor) + "." + std::to_string(version.revision) +
+                ", which is too old. Upgrade to driver 575 or later");
+  }
+  if (version.revision > CUDBG_API_VERSION_REVISION) {
+    version = {CUDBG_API_VERSION_MAJOR, CUDBG_API_VERSION_MINOR, CUDBG_API_VERSION_REVISION};
+  }
+  const Handshake handshake{version, static_cast<u32>(getpid()), session, kCapabilities};
+  *exported<u32>(handle, library, "cudbgApiClientPid") = handshake.client_pid;
+  *exported<u32>(handle, library, "cudbgApiClientRevision") = version.revision;
+  *exported<u32>(handle, library, "cudbgSessionId") = session;
+  CUDBGAPI api = nullptr;
+  const CUDBGResult result = exported<decltype(cudbgGetAPI)>(handle, library, "cudbgGetAPI")(
+      version.major, version.minor, version.revision, &api);
+  Driver::check("cudbgGetAPI", result);
+  return {api, handshake};
+}
+
+/// libcuda hands the work to this library, which containers often leave out.
+bool has_engine(const std::string& library) {
+  constexpr const char* kEngine = "libcudadebugger.so.1";
+  if (getenv("CUDBG_INJECTION_PATH") != nullptr) return true;  // NOLINT(concurrency-mt-unsafe)
+  const auto beside = std::filesystem::path(library).parent_path() / kEngine;
+  return dlopen(kEngine, RTLD_LAZY) != nullptr || dlopen(beside.c_str(), RTLD_LAZY) != nullptr;
+}
+
+/// The machine's GPUs, by PCI address, for telling which one is meant.
+std::string pci_addresses() {
+  namespace fs = std::filesystem;
+  std::string names;
+  std::error_code ignored;
+  for (const auto& card : fs::directory_iterator("/proc/driver/nvidia/gpus", ignored)) {
+    names += (names.empty() ? " (one of PCI " : ", ") + card.path().filename().string();
+  }
+  return names.empty() ? names : names + ")";
+}
+
+}  // namespace
+
+Driver::Driver(DriverThread& thread, const std::string& library, int wake)
+    : thread_(thread), library_(library) {
+  static u32 sessions = 0;
+  wake_descriptor = wake;
+  std::tie(api_, handshake_) = thread_.call("dlopen", [library, session = ++sessions] {
+    try {
+      return load(library, session);
+    } catch (const DriverError&) {
+      if (has_engine(library)) throw;
+      throw Error(kNoEngine);
+    }
+  });
+}
+
+Driver::~Driver() {
+  try {
+    if (initialized_) attempt("finalize", &CUDBGAPI_st::finalize);
+  } catch (const DriverStalled&) {  // NOLINT(bugprone-empty-catch): already reported, or will be.
+  }
+}
+
+bool Driver::initialize() {
+  const CUDBGResult result = attempt("initialize", &CUDBGAPI_st::initialize);
+  if (result == CUDBG_ERROR_UNINITIALIZED || result == CUDBG_ERROR_ATTACH_NOT_POSSIBLE)
+    return false;
+  const std::string remedy =
+      "Choose another GPU with CUDA_VISIBLE_DEVICES, or stop the display server on this one";
+  if (result == CUDBG_ERROR_ALL_DEVICES_WATCHDOGGED) {
+    throw Error("the driver withholds every GPU, from device 0 on, because it drives a display" +
+                pci_addresses() + ". " + remedy);
+  }
+  if (result == CUDBG_ERROR_NO_DEVICE_AVAILABLE) {
+    throw Error("the driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES");
+  }
+  if (result == CUDBG_ERROR_SOME_DEVICES_WATCHDOGGED) {
+    warning_ = "drives a display, so the driver withholds it" + pci_addresses() + ". " + remedy;
+  } else if (result != CUDBG_SUCCESS) {
+    if (!thread_.call("dlopen", [library = library_] { return has_engine(library); })) {
+      throw Error(kNoEngine);
+    }
+    check("initialize", result);
+  }
+  initialized_ = true;
+  invoke("setNotifyNewEventCallback", &CUDBGAPI_st::setNotifyNewEventCallback41, on_event);
+  notified = true;
+  return true;
+}
+
+bool Driver::take_notification() { return notified.exchange(false); }
+
+void Driver::check(const char* what, CUDBGResult result) {
+  if (result == CUDBG_SUCCESS) return;
+  throw DriverError(
+      std::string("the CUDA driver refused ") + what + " (" + cudbgGetErrorString(result) + ")",
+      result);
+}
+
+}  // namespace cudaext

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cudadebugger.h>
+
+#include "device/driver_thread.h"
+#include "util/bytes.h"
+
+namespace cudaext {
+
+// Later headers give the names that we call to table slots that older drivers do not have.
+static_assert(CUDBG_API_VERSION_MAJOR == 13 && CUDBG_API_VERSION_MINOR <= 1,
+              "cudaext needs cudadebugger.h from CUDA 13.0 or 13.1; scripts/setup fetches it");
+
+struct ApiVersion {
+  u32 major = 0, minor = 0, revision = 0;
+};
+
+/// What the debugged process must be told before it initialises CUDA.
+struct Handshake {
+  ApiVersion version;
+  u32 client_pid = 0;
+  u32 session = 0;
+  u32 capabilities = 0;
+};
+
+/// The debugger API of one libcuda, loaded into this process.
+class Driver {
+ public:
+  /// The oldest API that has every call we make: CUDA 12.9, driver 575.
+  static constexpr u32 kOldestRevision = 156;
+
+  /// Loads `library` and agrees on a version. `wake` is written to when events arrive.
+  Driver(DriverThread& thread, const std::string& library, int wake);
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  ~Driver();
+
+  const Handshake& handshake() const { return handshake_; }
+  /// Returns false if it is too early, which is normal while attaching.
+  bool initialize();
+  /// A complaint from initialize() that did not stop it.
+  const std::string& warning() const { return warning_; }
+  /// Whether events have arrived since this was last asked.
+  static bool take_notification();
+
+  /// Runs `work(api)` on the driver's thread, under the rules of DriverThread::call.
+  template <typename Work>
+  auto call(const char* what, Work work, double patience = 1) {
+    return thread_.call(
+        what, [api = api_, work = std::move(work)]() mutable { return work(*api); }, patience);
+  }
+
+  /// Calls one entry of the table with `arguments`, all of which are values.
+  template <typename Entry, typename... Arguments>
+  void invoke(const char* what, Entry CUDBGAPI_st::*entry, Arguments... arguments) {
+    check(what, attempt(what, entry, arguments...));
+  }
+  template <typename Entry, typename... Arguments>
+  CUDBGResult attempt(const char* what, Entry CUDBGAPI_st::*entry, Arguments... arguments) {
+    return call(what, [=](const CUDBGAPI_st& api) { return (api.*entry)(arguments...); });
+  }
+  /// The same for an entry whose last argument points to its result.
+  template <typename Result, typename Entry, typename... Arguments>
+  Result query(const char* what, Entry CUDBGAPI_st::*entry, Arguments... arguments) {
+    return call(what, [=](const CUDBGAPI_st& api) {
+      Result result{};
+      check(what, (api.*entry)(arguments..., &result));
+      return result;
+    });
+  }
+
+  /// Throws DriverError unless `result` is success.
+  static void check(const char* what, CUDBGResult result);
+
+ private:
+  DriverThread& thread_;
+  std::string library_;
+  CUDBGAPI api_ = nullptr;
+  Handshake handshake_;
+  std::string warning_;
+  bool initialized_ = false;
+};
+
+}  // namespace cudaext

@@ -1,0 +1,309 @@
+#include "device/live.h"
+
+#include "device/bulk_state.h"
+
+// Run control and warp state. Registers and memory are in live_access.cpp.
+
+namespace cudaext {
+namespace {
+
+using Api = CUDBGAPI_st;
+
+Dim3 dim(CuDim3 value) { return {value.x, value.y, value.z}; }
+
+DeviceInfo describe(const Api& api, u32 index) {
+  std::array<char, 256> name{};
+  std::array<char, 256> architecture{};
+  DeviceInfo info;
+  Driver::check("getNumSMs", api.getNumSMs(index, &info.sms));
+  Driver::check("getNumWarps", api.getNumWarps(index, &info.warps_per_sm));
+  Driver::check("getDeviceName", api.getDeviceName(index, name.data(), name.size() - 1));
+  Driver::check("getSmType", api.getSmType(index, architecture.data(), architecture.size() - 1));
+  return {index, name.data(), architecture.data(), info.sms, info.warps_per_sm};
+}
+
+/// Success, or a refusal that only means "not this way".
+bool moved_warps(const char* what, CUDBGResult result) {
+  if (result == CUDBG_ERROR_WARP_RESUME_NOT_POSSIBLE) return false;
+  Driver::check(what, result);
+  return true;
+}
+
+}  // namespace
+
+LiveDevice::LiveDevice(Driver& driver) : driver_(driver) {
+  const auto count = driver_.query<u32>("getNumDevices", &Api::getNumDevices);
+  for (u32 index = 0; index < count; ++index) {
+    try {
+      devices_.push_back(
+          driver_.call("getDeviceName", [index](const Api& api) { return describe(api, index); }));
+    } catch (const DriverError& error) {
+      if (error.code != CUDBG_ERROR_INVALID_DEVICE) throw;
+      withheld_.push_back(index);
+    }
+  }
+  announce_launches(false);
+}
+
+LiveDevice::Events LiveDevice::take_events() {
+  return driver_.call("getNextEvent", [](const Api& api) {
+    Events events;
+    for (const auto queue : {CUDBG_EVENT_QUEUE_TYPE_ASYNC, CUDBG_EVENT_QUEUE_TYPE_SYNC}) {
+      CUDBGEvent event{};
+      CUDBGResult result = CUDBG_SUCCESS;
+      while ((result = api.getNextEvent(queue, &event)) == CUDBG_SUCCESS &&
+             event.kind != CUDBG_EVENT_INVALID) {
+        events.list.push_back(event);
+        events.synchronous = queue == CUDBG_EVENT_QUEUE_TYPE_SYNC;
+      }
+      if (result != CUDBG_ERROR_NO_EVENT_AVAILABLE) Driver::check("getNextEvent", result);
+    }
+    return events;
+  });
+}
+
+void LiveDevice::acknowledge() {
+  driver_.invoke("acknowledgeSyncEvents", &Api::acknowledgeSyncEvents);
+}
+
+void LiveDevice::add_context(ContextInfo context) {
+  contexts_.push_back(context);
+  if (std::exchange(suspended_, false)) suspend();
+}
+
+void LiveDevice::remove_context(u64 context) {
+  std::erase_if(contexts_, [&](const ContextInfo& known) { return known.id == context; });
+  warps_.reset();
+}
+
+Bytes LiveDevice::image(u32 device, u64 handle, u64 size) {
+  return driver_.call("getElfImageByHandle", [=](const Api& api) {
+    Bytes image(size);
+    Driver::check("getElfImageByHandle",
+                  api.getElfImageByHandle(device, handle, CUDBG_ELF_IMAGE_TYPE_RELOCATED,
+                                          image.data(), size));
+    return image;
+  });
+}
+
+std::vector<CUDBGLoadedFunctionInfo> LiveDevice::loaded_functions(u32 device, u64 handle, u32 from,
+                                                                  u32 to) {
+  if (to <= from) return {};
+  return driver_.call("getLoadedFunctionInfo", [=](const Api& api) {
+    std::vector<CUDBGLoadedFunctionInfo> list(to - from);
+    Driver::check("getLoadedFunctionInfo",
+                  api.getLoadedFunctionInfo(device, handle, list.data(), from, to - from));
+    return list;
+  });
+}
+
+void LiveDevice::announce_launches(bool on) {
+  if (std::exchange(announcing_, on) == on) return;
+  driver_.invoke("setKernelLaunchNotificationMode", &Api::setKernelLaunchNotificationMode,
+                 on ? CUDBG_KNL_LAUNCH_NOTIFY_EVENT : CUDBG_KNL_LAUNCH_NOTIFY_DEFER);
+}
+
+std::vector<u32> LiveDevice::busy_devices() const {
+  std::vector<u32> result;
+  for (const DeviceInfo& device : devices_) {
+    if (std::ranges::count(contexts_, device.index, &ContextInfo::device) != 0) {
+      result.push_back(device.index);
+    }
+  }
+  return result;
+}
+
+void LiveDevice::suspend() {
+  if (suspended_) return;
+  for (const u32 device : busy_devices()) {
+    if (held_.contains(device)) continue;
+    const CUDBGResult result = driver_.attempt("suspendDevice", &Api::suspendDevice, device);
+    if (result != CUDBG_ERROR_SUSPENDED_DEVICE) Driver::check("suspendDevice", result);
+    held_.insert(device);
+  }
+  suspended_ = true;
+  warps_.reset();
+}
+
+void LiveDevice::resume() {
+  if (!suspended_) return;
+  suspended_ = false;
+  warps_.reset();
+  grids_.clear();  // Graph replays use grid ids again.
+  const std::vector<u32> busy = busy_devices();
+  for (const u32 device : std::exchange(held_, {})) {
+    const CUDBGResult result = driver_.attempt("resumeDevice", &Api::resumeDevice, device);
+    if (result != CUDBG_ERROR_RUNNING_DEVICE && std::ranges::count(busy, device) != 0) {
+      Driver::check("resumeDevice", result);
+    }
+  }
+}
+
+bool LiveDevice::step(LaneId lane) {
+  warps_.reset();
+  return moved_warps(
+      "singleStepWarp", driver_.call("singleStepWarp", [id = lane.warp](const Api& api) {
+        u64 stepped = 0;
+        // Without the flag the driver waits for diverged lanes to arrive, however long they take.
+        return api.singleStepWarp(id.device, id.sm, id.slot, ~0U, 1,
+                                  CUDBG_SINGLE_STEP_FLAGS_NO_STEP_OVER_WARP_BARRIERS, &stepped);
+      }));
+}
+
+bool LiveDevice::run_until(WarpId sm, u64 slots, u64 address) {
+  warps_.reset();
+  return moved_warps("resumeWarpsUntilPC",
+                     driver_.attempt("resumeWarpsUntilPC", &Api::resumeWarpsUntilPC, sm.device,
+                                     sm.sm, slots, address));
+}
+
+std::vector<LiveDevice::Site> LiveDevice::set_breakpoints(const std::set<Site>& wanted) {
+  std::vector<Site> refused;
+  for (auto site = planted_.begin(); site != planted_.end();) {
+    if (wanted.contains(*site)) {
+      ++site;
+      continue;
+    }
+    driver_.invoke("unsetBreakpoint", &Api::unsetBreakpoint, site->first, site->second);
+    site = planted_.erase(site);
+  }
+  for (const Site& site : wanted) {
+    if (planted_.contains(site)) continue;
+    if (driver_.attempt("setBreakpoint", &Api::setBreakpoint, site.first, site.second) ==
+        CUDBG_SUCCESS) {
+      planted_.insert(site);
+    } else {
+      refused.push_back(site);
+    }
+  }
+  return refused;
+}
+
+const std::vector<Warp>& LiveDevice::warps() {
+  if (warps_) return *warps_;
+  std::vector<Warp> all;
+  for (const u32 index : busy_devices()) {
+    const auto sizes =
+        driver_.query<CUDBGDeviceInfoSizes>("getDeviceInfoSizes", &Api::getDeviceInfoSizes, index);
+    const Bytes reply =
+        driver_.call("getDeviceInfo", [index, size = sizes.requiredBufferSize](const Api& api) {
+          Bytes buffer(size);
+          u32 used = 0;
+          Driver::check("getDeviceInfo", api.getDeviceInfo(index, CUDBG_RESPONSE_TYPE_FULL,
+                                                           buffer.data(), size, &used));
+          buffer.resize(std::min(used, size));
+          return buffer;
+        });
+    decode_bulk_state(
+        reply, sizes, *std::ranges::find(devices_, index, &DeviceInfo::index),
+        [&](i64 id) { return grid(index, id).block_size; }, all);
+  }
+  sort_in_launch_order(all);
+  return warps_.emplace(std::move(all));
+}
+
+std::optional<Warp> LiveDevice::warp(WarpId id) {
+  struct Reply {
+    u64 valid = 0, broken = 0;
+    CUDBGWarpState state{};
+  };
+  if (!held_.contains(id.device)) return {};
+  const Reply reply = driver_.call("readWarpState", [id](const Api& api) {
+    Reply result;
+    Driver::check("readValidWarps", api.readValidWarps(id.device, id.sm, &result.valid));
+    if ((result.valid >> id.slot & 1) == 0) return result;
+    Driver::check("readBrokenWarps", api.readBrokenWarps(id.device, id.sm, &result.broken));
+    Driver::check("readWarpState", api.readWarpState(id.device, id.sm, id.slot, &result.state));
+    return result;
+  });
+  const CUDBGWarpState& state = reply.state;
+  if (state.validLanes == 0) return {};
+  Warp warp;
+  warp.id = id;
+  warp.grid = static_cast<i64>(state.gridId);
+  warp.block = dim(state.blockIdx);
+  warp.valid = state.validLanes;
+  warp.active = state.activeLanes;
+  warp.in_syscall = state.inSyscallLanes;
+  warp.broken = (reply.broken >> id.slot & 1) != 0;
+  if (state.errorPCValid != 0) warp.error_pc = u64{state.errorPC};
+  const Dim3 shape = grid(id.device, warp.grid).block_size;
+  for (const u32 lane : bits_of(warp.valid)) {
+    warp.pc[lane] = state.lane[lane].virtualPC;
+    warp.first_thread = shape.flatten(dim(state.lane[lane].threadIdx)) - lane;
+    if (state.lane[lane].exception != 0) warp.exception = state.lane[lane].exception;
+  }
+  return warp;
+}
+
+Grid LiveDevice::grid(u32 device, i64 id) {
+  if (const auto known = grids_.find({device, id}); known != grids_.end()) return known->second;
+  const auto info =
+      driver_.query<CUDBGGridInfo>("getGridInfo", &Api::getGridInfo, device, static_cast<u64>(id));
+  Grid grid{device,
+            id,
+            info.context,
+            info.functionEntry,
+            dim(info.gridDim),
+            dim(info.blockDim),
+            dim(info.clusterDim).volume() > 1,
+            info.tid};
+  read_windows(grid);
+  return grids_[{device, id}] = grid;
+}
+
+// The API does not tell where the generic windows are, but compiled code finds them in constant
+// bank 0. Where its layout is not known, the view invents windows.
+void LiveDevice::read_windows(Grid& grid) try {
+  constexpr u64 kWindowsOffset = 0x18;
+  const std::string& name =
+      std::ranges::find(devices_, grid.device, &DeviceInfo::index)->architecture;
+  if (!name.starts_with("sm_7") && !name.starts_with("sm_8") && !name.starts_with("sm_9")) return;
+  const auto windows = read_value<std::array<u64, 2>>({}, Space::kGlobal,
+                                                      constant_bank(grid, 0).low + kWindowsOffset);
+  if (windows[0] == windows[1] || ((windows[0] | windows[1]) & 0xff'ffff) != 0) return;
+  grid.shared_window = windows[0];
+  grid.local_window = windows[1];
+} catch (const Unavailable&) {
+  return;
+}
+
+std::vector<SmFault> LiveDevice::faults() {
+  std::vector<SmFault> result;
+  for (const DeviceInfo& info : devices_) {
+    if (!held_.contains(info.index)) continue;
+    const auto found = driver_.call("readSmException", [device = info.index,
+                                                        sms = info.sms](const Api& api) {
+      std::vector<SmFault> list;
+      std::vector<u64> mask((sms + 63) / 64);
+      Driver::check("readDeviceExceptionState",
+                    api.readDeviceExceptionState(device, mask.data(), mask.size()));
+      for (u32 sm = 0; sm < sms; ++sm) {
+        if ((mask[sm / 64] >> sm % 64 & 1) == 0) continue;
+        CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
+        u64 pc = 0;
+        bool has_pc = false;
+        Driver::check("readSmException", api.readSmException(device, sm, &exception, &pc, &has_pc));
+        if (exception == CUDBG_EXCEPTION_NONE) continue;
+        list.push_back({device, sm, exception, has_pc ? std::optional(pc) : std::nullopt});
+      }
+      return list;
+    });
+    result.insert(result.end(), found.begin(), found.end());
+  }
+  return result;
+}
+
+void LiveDevice::write_dump(const std::string& path) {
+  constexpr double kPatience = 40;  // It may have tens of gigabytes to write.
+  Driver::check("generateCoredump", driver_.call(
+                                        "generateCoredump",
+                                        [path](const Api& api) {
+                                          return api.generateCoredump(path.c_str(),
+                                                                      CUDBG_COREDUMP_DEFAULT_FLAGS);
+                                        },
+                                        kPatience));
+  warps_.reset();
+}
+
+}  // namespace cudaext

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "device/device.h"
+#include "device/driver.h"
+
+namespace cudaext {
+
+/// The GPUs of a running process. Reading needs them suspended.
+class LiveDevice final : public Device {
+ public:
+  /// `driver` must be initialised.
+  explicit LiveDevice(Driver& driver);
+
+  std::vector<DeviceInfo> devices() override { return devices_; }
+  std::vector<ContextInfo> contexts() override { return contexts_; }
+  const std::vector<Warp>& warps() override;
+  std::optional<Warp> warp(WarpId id) override;
+  Grid grid(u32 device, i64 id) override;
+  std::vector<SmFault> faults() override;
+  std::vector<u64> return_addresses(LaneId lane) override;
+  u32 register_count(WarpId warp, RegisterFile file) override;
+  u32 read_register(LaneId lane, RegisterFile file, u32 number) override;
+  void write_register(LaneId lane, RegisterFile file, u32 number, u32 value) override;
+  void read(LaneId lane, Space space, u64 address, std::span<u8> out) override;
+  void write(LaneId lane, Space space, u64 address, ByteSpan data) override;
+  Range constant_bank(const Grid& grid, u32 bank) override;
+  bool has_global_memory() override { return true; }
+  std::vector<u64> launch_stack(const Grid& grid) override;
+
+  /// The devices that the driver will not let us debug.
+  const std::vector<u32>& withheld() const { return withheld_; }
+
+  /// The events that are waiting. Unless `acknowledge` follows, a synchronous one keeps the host
+  /// thread that raised it blocked.
+  struct Events {
+    std::vector<CUDBGEvent> list;
+    bool synchronous = false;
+  };
+  Events take_events();
+  void acknowledge();
+  void add_context(ContextInfo context);
+  void remove_context(u64 context);
+  Bytes image(u32 device, u64 handle, u64 size);
+  std::vector<CUDBGLoadedFunctionInfo> loaded_functions(u32 device, u64 handle, u32 from, u32 to);
+  void announce_launches(bool on);
+
+  /// Both do nothing if the devices are already so.
+  void suspend();
+  void resume();
+  bool suspended() const { return suspended_; }
+
+  /// Both return false if the driver cannot, which is routine. Neither may be given a warp that
+  /// could wait for another: the driver would block until it had finished waiting.
+  bool step(LaneId lane);
+  bool run_until(WarpId sm, u64 slots, u64 address);
+
+  using Site = std::pair<u32, u64>;  ///< Device and address.
+  /// Makes the driver's breakpoints equal `wanted`; returns the sites that it refused.
+  std::vector<Site> set_breakpoints(const std::set<Site>& wanted);
+  const std::set<Site>& breakpoints() const { return planted_; }
+  /// For breakpoints that went away with their module.
+  void forget_breakpoints(const std::function<bool(Site)>& gone) { std::erase_if(planted_, gone); }
+
+  void write_dump(const std::string& path);
+
+ private:
+  void read_windows(Grid& grid);
+  std::vector<u32> busy_devices() const;
+  std::vector<u32> read_predicates(LaneId lane, RegisterFile file);
+
+  Driver& driver_;
+  std::vector<DeviceInfo> devices_;
+  std::vector<u32> withheld_;
+  std::vector<ContextInfo> contexts_;
+  std::set<Site> planted_;
+  std::set<u32> held_;  ///< The devices that the driver has suspended.
+  bool suspended_ = false;
+  bool announcing_ = true;  // The driver's default.
+  std::optional<std::vector<Warp>> warps_;
+  std::map<std::pair<u32, i64>, Grid> grids_;
+};
+
+}  // namespace cudaext

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+
+#include "util/bytes.h"
+
+namespace cudaext::sass {
+
+constexpr u32 kZeroRegister = 255;
+constexpr u32 kZeroUniform = 63;
+constexpr u32 kTrue = 7;
+
+/// Whether control flow and memory accesses of this architecture (90 for sm_90) are understood.
+bool is_known(u32 architecture);
+
+/// What an instruction does to the flow of control.
+enum class Flow : u8 {
+  kNext,          ///< Goes on to the next instruction.
+  kBranch,        ///< May go to target().
+  kCall,          ///< May call target().
+  kIndirectCall,  ///< May call the address in register pair a().
+  kReturn,
+  kExit,
+  kBarrier,  ///< Waits for other warps.
+  kTrap,
+  kUnknown,
+};
+
+/// A load, store or atomic operation.
+struct Access {
+  enum Kind : u8 { kLoad, kStore, kAtomic } kind = kLoad;
+  enum Space : u8 { kGeneric, kGlobal, kShared, kLocal } space = kGeneric;
+  u32 size = 4;
+  // The address is (base << shift) + uniform + offset.
+  u32 base = kZeroRegister;
+  bool wide_base = false;  ///< A register pair.
+  u32 shift = 0;
+  u32 uniform = kZeroUniform;  ///< A pair, in a 64-bit space.
+  i64 offset = 0;
+  u32 destination = kZeroRegister;
+};
+
+/// One 128-bit instruction (sm_70 and later).
+///
+///   bits 0-8 operation, 9-11 operand form, 12-14 guard predicate, 15 guard negated,
+///   16-23 destination, 24-31 a, 32-63 b or an immediate, 64-71 c, 72-104 modifiers
+class Instruction {
+ public:
+  Instruction(Reader& code, u32 architecture)
+      : low_(code.get<u64>()), high_(code.get<u64>()), architecture_(architecture) {}
+
+  /// `count` bits, at most 64, starting at bit `first`.
+  u64 bits(unsigned first, unsigned count) const;
+  bool bit(unsigned index) const { return bits(index, 1) != 0; }
+  u32 operation() const { return bits(0, 9); }
+  u32 form() const { return bits(9, 3); }
+  u32 guard() const { return bits(12, 3); }
+  bool guard_negated() const { return bit(15); }
+  bool guarded() const { return guard() != kTrue || guard_negated(); }
+  u32 destination() const { return bits(16, 8); }
+  u32 a() const { return bits(24, 8); }
+
+  Flow flow() const;
+  /// Whether a branch, call, return or exit is taken by every lane that reaches it.
+  bool unconditional() const;
+  /// Where a kBranch or kCall at `pc` leads.
+  u64 target(u64 pc) const;
+  /// The barrier that a kBarrier waits at, if it is a block's and its number is constant.
+  std::optional<u32> barrier() const;
+  std::optional<Access> memory_access() const;
+
+ private:
+  u64 low_;
+  u64 high_;
+  u32 architecture_;
+};
+
+}  // namespace cudaext::sass

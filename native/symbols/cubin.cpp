@@ -1,0 +1,191 @@
+#include "symbols/cubin.h"
+
+namespace cudaext {
+namespace {
+
+constexpr u8 kKernelMark = 0x10;  // in st_other
+constexpr u64 kSmallestDeviceAddress = 1 << 24;
+
+/// `.nv.info` records: u8 format, u8 attribute, u16 value; format 4 has `value` more bytes.
+std::vector<Parameter> read_parameters(ByteSpan info) {
+  constexpr u8 kSized = 4;
+  constexpr u8 kBank = 0x0a;
+  constexpr u8 kParameter = 0x17;
+  std::map<u16, Parameter> by_ordinal;
+  u32 base = 0;
+  for (Reader records(info, "a kernel's .nv.info"); !records.done();) {
+    const auto format = records.get<u8>();
+    const auto attribute = records.get<u8>();
+    const auto value = records.get<u16>();
+    if (format != kSized) continue;
+    Reader payload = records.slice(value);
+    if (attribute != kBank && attribute != kParameter) continue;
+    payload.get<u32>();
+    const auto first = payload.get<u16>();
+    const auto second = payload.get<u16>();
+    if (attribute == kBank) {
+      base = first;
+    } else {
+      by_ordinal[first] = {second, payload.get<u32>() >> 18};
+    }
+  }
+  std::vector<Parameter> result;
+  for (const auto& [ordinal, parameter] : by_ordinal) {
+    if (ordinal != result.size()) break;
+    result.push_back({base + parameter.offset, parameter.size});
+  }
+  return result;
+}
+
+}  // namespace
+
+Cubin::Cubin(Bytes image) : image_(std::move(image)), elf_(image_) {
+  if (elf_.header().e_machine != EM_CUDA) throw FormatError("it is not GPU code");
+  symbols_ = elf_.symbols(SHT_SYMTAB);
+  relocate_data_references();
+}
+
+// The image of lazily loaded code still has zeros where it takes the address of a variable.
+void Cubin::relocate_data_references() {
+  constexpr u32 kLowWord = 0x38;
+  constexpr u32 kHighWord = 0x39;
+  for (u32 index = 0; index < elf_.sections().size(); ++index) {
+    const Elf64_Shdr& header = elf_.sections()[index].header;
+    if (header.sh_type != SHT_RELA || !is_code(header.sh_info)) continue;
+    const ByteSpan text = code(header.sh_info);
+    for (const Elf64_Rela& relocation : elf_.relocations(index)) {
+      const u32 type = ELF64_R_TYPE(relocation.r_info);
+      const u64 symbol = ELF64_R_SYM(relocation.r_info);
+      if ((type != kLowWord && type != kHighWord) || symbol >= symbols_.size()) continue;
+      if (relocation.r_offset / kInstructionSize >= text.size() / kInstructionSize ||
+          relocation.r_offset % kInstructionSize != 0) {
+        continue;
+      }
+      const u64 address = symbols_[symbol].entry.st_value + relocation.r_addend;
+      const u32 word = type == kLowWord ? address : address >> 32;
+      const u64 immediate = text.data() - image_.data() + relocation.r_offset + sizeof word;
+      std::memcpy(&image_[immediate], &word, sizeof word);
+    }
+  }
+}
+
+u32 Cubin::architecture() const {
+  const Elf64_Ehdr& header = elf_.header();
+  return (header.e_ident[EI_ABIVERSION] >= 8 ? header.e_flags >> 8 : header.e_flags) & 0xff;
+}
+
+DebugLevel Cubin::level() const {
+  // Some -lineinfo tool chains emit a .debug_info too; only -G brings the register map.
+  if (!section(".debug_info").empty() && elf_.find(".nv_debug_info_reg_sass") != nullptr) {
+    return DebugLevel::kFull;
+  }
+  return section(".debug_line").empty() ? DebugLevel::kNone : DebugLevel::kLines;
+}
+
+bool Cubin::launches_from_device() const {
+  return std::ranges::any_of(symbols_, [](const ElfFile::Symbol& symbol) {
+    return symbol.name.find("LaunchDevice") != std::string_view::npos;
+  });
+}
+
+bool Cubin::is_code(u32 section) const {
+  return section != 0 && section < elf_.sections().size() &&
+         (elf_.sections()[section].header.sh_flags & SHF_EXECINSTR) != 0;
+}
+
+u64 Cubin::link_value(const ElfFile::Symbol& symbol) const {
+  if (!is_code(symbol.section)) return symbol.entry.st_value;
+  const u64 base = elf_.sections()[symbol.section].header.sh_addr;
+  return link_address(symbol.section, static_cast<u32>(symbol.entry.st_value - base));
+}
+
+std::vector<Function> Cubin::functions() const {
+  std::vector<Function> result;
+  for (const ElfFile::Symbol& symbol : symbols_) {
+    if (ELF64_ST_TYPE(symbol.entry.st_info) != STT_FUNC || !is_code(symbol.section)) continue;
+    const u64 start = link_value(symbol);
+    const Range code =
+        Range{start, start + symbol.entry.st_size} &
+        Range{start, link_address(symbol.section, this->code(symbol.section).size())};
+    // Optimised code keeps each callee inside its kernel's section, as `$kernel$callee`.
+    std::string_view name = symbol.name;
+    if (name.starts_with('$')) name.remove_prefix(name.rfind('$') + 1);
+    if (code.empty()) continue;
+    result.push_back({std::string(name), code, (symbol.entry.st_other & kKernelMark) != 0});
+  }
+  std::ranges::stable_sort(result, {}, [](const Function& f) { return f.code.low; });
+  for (size_t i = 1; i < result.size(); ++i) {
+    result[i - 1].code.high = std::min(result[i - 1].code.high, result[i].code.low);
+  }
+  std::erase_if(result, [](const Function& f) { return f.code.empty(); });
+  return result;
+}
+
+std::vector<DataSymbol> Cubin::data_symbols() const {
+  std::vector<DataSymbol> result;
+  for (const auto& [name, entry, section] : symbols_) {
+    if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_value >= kSmallestDeviceAddress) {
+      result.push_back({std::string(name), {entry.st_value, entry.st_value + entry.st_size}});
+    }
+  }
+  return result;
+}
+
+std::map<u32, u64> Cubin::loaded_sections() const {
+  std::map<u32, u64> result;
+  for (u32 index = 0; index < elf_.sections().size(); ++index) {
+    const u64 address = elf_.sections()[index].header.sh_addr;
+    if (is_code(index) && address != 0) result[index] = address;
+  }
+  return result;
+}
+
+std::map<u32, std::vector<Parameter>> Cubin::parameters() const {
+  std::map<u32, std::vector<Parameter>> result;
+  for (const ElfFile::Section& info : elf_.sections()) {
+    if (!info.name.starts_with(".nv.info.")) continue;
+    result[info.header.sh_info] = read_parameters(info.data);
+  }
+  return result;
+}
+
+ByteSpan Cubin::section(std::string_view name) const {
+  const ElfFile::Section* found = elf_.find(name);
+  return found != nullptr ? found->data : ByteSpan{};
+}
+
+ByteSpan Cubin::code(u32 section) const {
+  return is_code(section) ? elf_.sections()[section].data : ByteSpan{};
+}
+
+Bytes Cubin::linked(std::string_view name) const {
+  const ElfFile::Section* target = elf_.find(name);
+  if (target == nullptr) return {};
+  Bytes result(target->data.begin(), target->data.end());
+  const auto& sections = elf_.sections();
+  for (u32 index = 0; index < sections.size(); ++index) {
+    const Elf64_Shdr& header = sections[index].header;
+    if (header.sh_type != SHT_RELA && header.sh_type != SHT_REL) continue;
+    if (header.sh_info != target - sections.data()) continue;
+    for (const Elf64_Rela& relocation : elf_.relocations(index)) {
+      const u32 type = ELF64_R_TYPE(relocation.r_info);
+      if (type < 1 || type > 4) continue;
+      const size_t width = type % 2 == 0 ? 8 : 4;
+      Reader place(target->data, "a debug section's relocation");
+      place.seek(relocation.r_offset);
+      u64 old = 0;
+      std::memcpy(&old, place.take(width).data(), width);
+      if (ELF64_R_SYM(relocation.r_info) >= symbols_.size()) place.fail("names no symbol");
+      const ElfFile::Symbol& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
+      // The driver has already added the symbol's value to a REL addend. For RELA, what is in
+      // place can be stale.
+      const u64 addend =
+          header.sh_type == SHT_REL ? old - symbol.entry.st_value : relocation.r_addend;
+      const u64 value = link_value(symbol) + addend;
+      std::memcpy(result.data() + relocation.r_offset, &value, width);
+    }
+  }
+  return result;
+}
+
+}  // namespace cudaext

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "symbols/cubin.h"
+#include "symbols/die.h"
+
+namespace cudaext {
+
+/// A cubin's `.debug_info`, read whole through libdwarf. Code addresses are link addresses.
+class DebugInfo {
+ public:
+  static constexpr int kMaxDepth = 256;
+
+  DebugInfo() = default;
+  /// Throws FormatError.
+  explicit DebugInfo(const Cubin& cubin);
+  DebugInfo(DebugInfo&&) = default;
+  DebugInfo& operator=(DebugInfo&&) = default;
+
+  const std::vector<Die>& units() const { return units_; }
+  /// The entry that a reference attribute of `die` names.
+  const Die* follow(const Die& die, u16 attribute) const;
+  /// The type of a variable, member or function, without typedefs and qualifiers.
+  const Die* type_of(const Die& die) const;
+  std::optional<u64> size_of(const Die* type) const;
+
+ private:
+  void index(const Die& die);
+
+  std::vector<Die> units_;
+  std::unordered_map<u64, const Die*> by_id_;
+};
+
+}  // namespace cudaext

@@ -1,0 +1,82 @@
+#include "symbols/unit_builder.h"
+
+namespace cudaext {
+
+void UnitBuilder::add(Die die, const std::string& linkage_name) {
+  Scope* scope = &top_;
+  const QualifiedName name = qualify(linkage_name);
+  size_t entered = 0;
+  for (; entered < name.scopes.size(); ++entered) {
+    const std::string& part = name.scopes[entered];
+    const bool plain = part.find_first_of("<({") == std::string::npos;
+    if (part != "(anonymous namespace)" && (!plain || classes_.contains(part))) break;
+    scope = &scope->inner[part];
+  }
+  if (!linkage_name.empty() && name.leaf != linkage_name) {
+    QualifiedName rest = name;
+    rest.scopes.erase(rest.scopes.begin(), rest.scopes.begin() + static_cast<i64>(entered));
+    die.set(DW_AT_name, rest.joined());
+  }
+  // gdb would show the linkage name, with nvcc's made-up scope in it.
+  if (name.internal) die.remove(DW_AT_linkage_name);
+  scope->entries.push_back(std::move(die));
+}
+
+u64 UnitBuilder::file_number(u32 index) {
+  if (index == LineTable::kNone) return 0;
+  const auto [found, added] = file_numbers_.try_emplace(index, files_.size() + 1);
+  if (added) {
+    const std::string& path = module_.lines().files()[index];
+    const auto moved = options_.sources.find(path);
+    files_.push_back(moved == options_.sources.end() ? path : moved->second);
+  }
+  return found->second;
+}
+
+void UnitBuilder::place(Die& die, const Function& function, LinkAddress body) {
+  const Range code{module_.address_of(function.code.low), module_.address_of(function.code.high)};
+  die.set(DW_AT_low_pc, Die::Address{code.low}).set(DW_AT_high_pc, Die::Address{code.high});
+  code_.push_back(code);
+  for (const Label& label : options_.labels) {
+    if (!mentions(function.name, label.function) || label.offset >= code.high - code.low) continue;
+    die.add(DW_TAG_label)
+        .set(DW_AT_name, label.name())
+        .set(DW_AT_low_pc, Die::Address{code.low + label.offset});
+  }
+
+  DwarfWriter::Sequence sequence{{}, code.high};
+  for (const LineTable::Row* row : module_.lines().rows_in(function.code)) {
+    const auto file = static_cast<u32>(file_number(row->file));
+    sequence.lines.push_back({module_.address_of(row->address), file, row->line});
+    if (row->address < body && body < row->end) {
+      sequence.lines.push_back({module_.address_of(body), file, row->line});
+    }
+  }
+  sequences_.push_back(std::move(sequence));
+}
+
+void UnitBuilder::flatten(Scope& scope, Die& into) {
+  into.children = std::move(scope.entries);
+  for (auto& [name, inner] : scope.inner) {
+    Die& space = into.add(DW_TAG_namespace);
+    if (name != "(anonymous namespace)") space.set(DW_AT_name, name);
+    flatten(inner, space);
+  }
+}
+
+void UnitBuilder::write(const std::string& producer, DwarfWriter& out) {
+  if (code_.empty()) return;
+  const auto first = std::ranges::find_if(
+      sequences_, [](const auto& sequence) { return !sequence.lines.empty(); });
+  Die unit{DW_TAG_compile_unit, 0, {}, {}};
+  unit.set(DW_AT_producer, producer)
+      .set(DW_AT_language, u64{DW_LANG_C_plus_plus})
+      .set(DW_AT_name, first == sequences_.end() ? "GPU module " + std::to_string(module_.id())
+                                                 : files_[first->lines.front().file - 1])
+      .set(DW_AT_low_pc, Die::Address{0})
+      .set(DW_AT_ranges, code_);
+  flatten(top_, unit);
+  out.add_unit(std::move(unit), files_, sequences_);
+}
+
+}  // namespace cudaext
