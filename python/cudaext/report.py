@@ -1,0 +1,140 @@
+"""The report: what a program's GPU and host threads were doing. See docs/report-schema.md."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Final, Literal, TypedDict
+
+SCHEMA: Final = "cudaext.report"
+VERSION: Final = 1
+
+#: Where launchers put a process's rank, most specific first: torchrun may run under srun.
+RANK_VARIABLES: Final = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+
+Source = Literal["live", "dump"]
+Outcome = Literal[
+    "snapshot", "clean", "program-failure", "gpu-fault", "timeout", "debugger-failure"
+]
+Certainty = Literal["certain", "likely", "warp", "none"]
+State = Literal["running", "barrier", "fault"]
+Dim3 = Annotated[list[int], 3]
+
+
+class Frame(TypedDict):
+    function: str | None
+    file: str | None
+    line: int | None
+    offset: int | None
+
+
+class Fault(TypedDict):
+    name: str
+    code: int
+    kernel: str | None
+    device: int
+    block: Dim3 | None
+    thread: Dim3 | None
+    certainty: Certainty
+    address: int | None
+    details: list[str]
+    frames: list[Frame]
+    launch_site: list[Frame]
+
+
+class Range(TypedDict):
+    block: Dim3
+    to_block: Dim3
+    thread: Dim3
+    to_thread: Dim3
+
+
+class Group(TypedDict):
+    threads: int
+    ranges: list[Range]
+    state: State
+    barrier: int | None
+    waits_for: list[int]
+    frames: list[Frame]
+
+
+class Kernel(TypedDict):
+    name: str
+    device: int
+    grid: int
+    grid_dim: Dim3
+    block_dim: Dim3
+    groups: list[Group]
+
+
+class HostGroup(TypedDict):
+    threads: list[int]
+    frames: list[Frame]
+
+
+class Report(TypedDict):
+    schema: str
+    version: int
+    source: Source
+    host: str
+    pid: int | None
+    rank: int | None
+    program: str | None
+    outcome: Outcome
+    exit_code: int | None
+    signal: str | None
+    error: str | None
+    fault: Fault | None
+    kernels: list[Kernel]
+    host_threads: list[HostGroup]
+
+
+class ReportError(Exception):
+    """A report file cannot be read or written."""
+
+    def __init__(self, path: str | os.PathLike[str], cause: str) -> None:
+        self.path = os.fspath(path)
+        self.cause = cause
+        super().__init__(f"{self.path}: {cause}")
+
+
+def rank_in(environment: Mapping[str, str]) -> int | None:
+    """Return the rank that a launcher put in `environment`, if any."""
+    for name in RANK_VARIABLES:
+        value = environment.get(name, "")
+        if value.isascii() and value.isdigit() and len(value) < 10:
+            return int(value)
+    return None
+
+
+def new_report(source: Source) -> Report:
+    """Return an empty snapshot, with this machine's name and this process's rank."""
+    return Report(
+        schema=SCHEMA,
+        version=VERSION,
+        source=source,
+        host=os.uname().nodename,
+        pid=None,
+        rank=rank_in(os.environ),
+        program=None,
+        outcome="snapshot",
+        exit_code=None,
+        signal=None,
+        error=None,
+        fault=None,
+        kernels=[],
+        host_threads=[],
+    )
+
+
+def save(report: Report, path: str | os.PathLike[str]) -> None:
+    """Write `report` as JSON, so that no reader sees part of it. Raises ReportError."""
+    # Imported on first use: gdb loads this module at every start.
+    from cudaext import report_file
+
+    report_file.write(report, path)
+
+
+def load(path: str | os.PathLike[str]) -> Report:
+    """Read and check a report, which may be gzipped. Raises ReportError."""
+    from cudaext import report_file
+
+    return report_file.read(path)
