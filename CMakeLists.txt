@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = " LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(cudaext VERSION ${version} DESCRIPTION "Debug CUDA kernels in stock gdb" LANGUAGES CXX)
+
+option(CUDAEXT_TESTS "Build the native tests and the fake driver" OFF)
+option(CUDAEXT_FUZZ "Build the libFuzzer programs (needs clang)" OFF)
+option(CUDAEXT_MODULE "Build the Python module for each gdb in CUDAEXT_GDB" ON)
+option(CUDAEXT_WERROR "Treat warnings as errors" OFF)
+set(CUDAEXT_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined or thread")
+
+include(scripts/cmake/compiler.cmake)
+include(scripts/cmake/dependencies.cmake)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} native/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "^native/bindings/")
+add_library(cudaext_core STATIC ${core_sources})
+target_include_directories(cudaext_core PUBLIC native)
+target_include_directories(
+  cudaext_core SYSTEM PUBLIC ${CUDAEXT_DEBUGGER_INCLUDE} ${CUDAEXT_DWARF_INCLUDE})
+target_link_libraries(
+  cudaext_core PUBLIC ${CUDAEXT_DWARF_LIBRARY} ${CUDAEXT_ELF_LIBRARY} ZLIB::ZLIB Threads::Threads
+                      ${CMAKE_DL_LIBS})
+
+file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cpp)
+if(CUDAEXT_MODULE AND binding_sources)
+  include(scripts/cmake/module.cmake)
+  include(scripts/cmake/install.cmake)
+endif()
+
+if(CUDAEXT_TESTS)
+  enable_testing()
+  foreach(directory fake native)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${directory}/CMakeLists.txt)
+      add_subdirectory(tests/${directory})
+    endif()
+  endforeach()
+endif()
+if(CUDAEXT_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()

@@ -1,0 +1,25 @@
+# Every install holds the same `cudaext` directory: the package, the modules and plugin/.
+
+if(SKBUILD)
+  set(package cudaext)
+else()
+  set(package lib/cudaext/cudaext)
+  install(PROGRAMS ${CMAKE_CURRENT_LIST_DIR}/launcher.py DESTINATION bin RENAME cudaext)
+  install(FILES README.md gdbinit.sample DESTINATION share/doc/cudaext OPTIONAL)
+  install(DIRECTORY docs DESTINATION share/doc/cudaext)
+endif()
+install(TARGETS ${module_targets} LIBRARY DESTINATION ${package})
+install(DIRECTORY python/cudaext/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY plugin DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The cudaext developers")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# The module is linked to no libpython, so dpkg-shlibdeps cannot see that it needs one version.
+list(GET module_pythons 0 python_version)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "gdb (>= 13), python3 (>= 3.10), libpython${python_version}")
+set(CPACK_DEBIAN_PACKAGE_CONFLICTS gdb-minimal)
+include(CPack)
