@@ -89,7 +89,7 @@ def _saw_the_gpu(report: Report) -> bool:
 
 def _ending(report: Report) -> str:
     lines = []
-    if report["outcome"] == "timeout":
+    if report["outcome"] == "timeout" and report["error"] is None:
         lines.append("The program ran past its time limit.")
     if report["signal"]:
         verb = "died of" if report["outcome"] == "program-failure" else "was ended by"

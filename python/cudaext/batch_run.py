@@ -1,0 +1,181 @@
+"""`cudaext run`: one program under gdb, from its start to a report."""
+
+import fcntl
+import json
+import math
+import os
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from cudaext import processes
+from cudaext.launcher import ENDING_SIGNALS, Gdb, UsageError, held
+from cudaext.report import Report
+
+_FORWARDED_SIGNALS = frozenset({signal.SIGUSR1, signal.SIGUSR2})
+SIGNALS = ENDING_SIGNALS | _FORWARDED_SIGNALS
+
+#: gdb reads the program's symbols before it starts it, which may take this many graces.
+_START_GRACES = 3
+_INTERRUPT_SECONDS = 0.5
+_MAX_INTERPRETERS = 5
+
+# gdb hands this to a shell, followed by the program's path, which the "#" discards.
+_WRAPPER = '"$CUDAEXT_PYTHON" -I -S "$CUDAEXT_STARTER" "$CUDAEXT_PROGRAM" "$CUDAEXT_PID" #'
+
+
+def run(arguments: Sequence[str], *, gdb: str, timeout: float | None, grace: float) -> Report:
+    """Run a program to its end, a GPU fault, `timeout`, or one of ENDING_SIGNALS.
+
+    Whenever the program is not running, gdb has `grace` seconds before it is killed.
+    """
+    path = shutil.which(arguments[0])
+    if path is None:
+        raise UsageError(f"{arguments[0]}: no such program, or it is not executable")
+    binary = _binary(path)
+    streams = [_copy(standard) for standard in range(3)]
+    try:
+        with held(SIGNALS) as watched, Gdb(gdb, watched) as debugger:
+            job = debugger.job
+            job.program.write_text(json.dumps(_description(path, arguments, streams)))
+            debugger.start(
+                {"action": "run"},
+                ["-se", binary, "-ex", f"set exec-wrapper {_WRAPPER}"],
+                {
+                    "SHELL": "/bin/sh",
+                    "CUDAEXT_PYTHON": sys.executable,
+                    "CUDAEXT_STARTER": str(Path(__file__).with_name("batch_starter.py")),
+                    "CUDAEXT_PROGRAM": str(job.program),
+                    "CUDAEXT_PID": str(job.pid),
+                },
+            )
+            report = _Watch(debugger, timeout, grace).finish()
+    finally:
+        for copy in filter(None, streams):
+            os.close(copy)
+    report["program"] = path
+    return report
+
+
+def _binary(path: str) -> str:
+    """Return the ELF file that runs when `path` is executed: for a script, its interpreter."""
+    for _ in range(_MAX_INTERPRETERS):
+        try:
+            if not os.path.isfile(path):
+                raise UsageError(f"{path}: no such program")
+            with open(path, "rb") as stream:
+                start = stream.readline(256)
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}") from error
+        if start.startswith(b"\x7fELF"):
+            return os.path.abspath(path)
+        if not start.startswith(b"#!") or not start[2:].split():
+            break
+        path = os.fsdecode(start[2:].split()[0])
+    raise UsageError(f"{path}: neither an ELF program nor a script that starts with #!")
+
+
+def _copy(standard: int) -> int | None:
+    """Return an inheritable copy of a standard stream, or None if it is closed."""
+    try:
+        return fcntl.fcntl(standard, fcntl.F_DUPFD, 3)
+    except OSError:
+        return None
+
+
+def _description(path: str, arguments: Sequence[str], streams: list[int | None]) -> object:
+    """Return what batch_starter needs to start the program as we were started."""
+    # Python ignores SIGPIPE and SIGXFSZ itself, and may add LC_CTYPE to os.environ.
+    inherited = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}
+    return {
+        "path": os.fsencode(path).decode("latin-1"),
+        "arguments": [os.fsencode(argument).decode("latin-1") for argument in arguments],
+        "environment": processes.environment(os.getpid()),
+        "streams": streams,
+        "group": os.getpgrp(),
+        "ignored": [number for number in inherited if signal.getsignal(number) == signal.SIG_IGN],
+        "blocked": list(signal.pthread_sigmask(signal.SIG_BLOCK, ()) - SIGNALS - {signal.SIGCHLD}),
+    }
+
+
+class _Watch:
+    """Keeps the deadlines of one run."""
+
+    def __init__(self, debugger: Gdb, timeout: float | None, grace: float) -> None:
+        self._gdb = debugger
+        self._job = debugger.job
+        self._grace = grace
+        self._started = time.monotonic()
+        self._time_limit = self._started + (timeout or math.inf)
+        self._pid: int | None = None
+        self._program: processes.Process | None = None
+        self._ended_by: signal.Signals | None = None
+        self._stop_asked = math.inf
+        self._interrupted = -math.inf
+        self._last_running = self._started
+
+    def finish(self) -> Report:
+        cause = None
+        while self._gdb.running and not (cause := self._overdue()):
+            received = self._gdb.wait()
+            self._find_program()
+            if received in _FORWARDED_SIGNALS and self._program:
+                self._program.send(received)
+            elif received in ENDING_SIGNALS or time.monotonic() >= self._time_limit:
+                self._ask_for_stop(received)
+            self._interrupt()
+        self._find_program()
+        return self._report(cause)
+
+    def _find_program(self) -> None:
+        if self._pid is None and self._job.pid.exists():
+            self._pid = int(self._job.pid.read_text())
+            self._program = next((p for p in processes.descendants() if p.pid == self._pid), None)
+            self._last_running = time.monotonic()
+
+    def _ask_for_stop(self, received: signal.Signals | None) -> None:
+        if self._stop_asked == math.inf:
+            self._stop_asked = time.monotonic()
+            self._ended_by = received if received in ENDING_SIGNALS else None
+            self._job.stop.touch()
+
+    def _interrupt(self) -> None:
+        # A program cannot block SIGSTOP, but gdb swallows one that comes during start-up.
+        now = time.monotonic()
+        if self._program and now >= max(self._stop_asked, self._interrupted + _INTERRUPT_SECONDS):
+            self._interrupted = now
+            self._program.send(signal.SIGSTOP)
+
+    def _overdue(self) -> str | None:
+        """Return what gdb has failed to do in time, if anything."""
+        now = time.monotonic()
+        if self._program and self._program.alive() and not self._job.busy.exists():
+            self._last_running = now
+        if now > self._stop_asked + self._grace:
+            reason = self._ended_by.name if self._ended_by else "the timeout"
+            return f"gdb did not finish within {self._grace:g} s of {reason}."
+        if self._pid is None:
+            if now > self._started + _START_GRACES * self._grace:
+                return f"gdb did not start the program within {_START_GRACES * self._grace:g} s."
+        elif now > self._last_running + self._grace:
+            return f"gdb did not finish within {self._grace:g} s of the program's stopping."
+        return None
+
+    def _report(self, cause: str | None) -> Report:
+        # A saved result is the whole story, even if gdb then failed to tidy up.
+        report = self._gdb.result()
+        if report is None:
+            report = self._gdb.failure("live", cause)
+        elif report["outcome"] == "debugger-failure":
+            report["error"] = "\n".join(filter(None, [report["error"], self._gdb.last_words()]))
+        elif report["outcome"] == "snapshot":
+            if self._ended_by:
+                report["signal"] = self._ended_by.name
+            else:
+                report["outcome"] = "timeout"
+        report["pid"] = self._pid
+        self._gdb.spare_orphans = report["exit_code"] is not None
+        return report

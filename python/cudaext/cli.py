@@ -1,0 +1,257 @@
+"""The `cudaext` command line. See docs/batch.md."""
+
+import argparse
+import contextlib
+import enum
+import io
+import math
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import TextIO
+
+from cudaext import batch_run, report_file
+from cudaext.batch_attach import attach
+from cudaext.batch_dump import read_dump
+from cudaext.launcher import Interrupted, UsageError, held, plugin_path
+from cudaext.merge import SEVERITY, Merger, render_merged
+from cudaext.render import printable, render
+from cudaext.report import Outcome, Report, ReportError, load, rank_in, save
+
+
+class Exit(enum.IntEnum):
+    CLEAN = 0
+    PROGRAM_FAILURE = 1
+    USAGE = 2
+    GPU_FAULT = 3
+    TIMEOUT = 4
+    DEBUGGER_FAILURE = 5
+
+
+_EXITS: dict[Outcome, Exit] = {
+    "snapshot": Exit.CLEAN,
+    "clean": Exit.CLEAN,
+    "program-failure": Exit.PROGRAM_FAILURE,
+    "gpu-fault": Exit.GPU_FAULT,
+    "timeout": Exit.TIMEOUT,
+    "debugger-failure": Exit.DEBUGGER_FAILURE,
+}
+_SIGNAL_EXIT = 128
+_RANK_PATH = "cudaext-rank%r.json"
+_PLACEHOLDER = re.compile("%[rph%]")
+
+_EPILOG = """\
+exit codes: 0 clean, 1 program failure, 2 usage or unusable input, 3 GPU fault, 4 timeout,
+5 debugger failure, 128+N ended by signal N"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit code."""
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return int(options.handler(options))
+    except (UsageError, ReportError) as error:
+        _complain(error)
+        return Exit.USAGE
+    except OSError as error:
+        _complain(error)
+        return Exit.DEBUGGER_FAILURE
+    except Interrupted as interruption:
+        return _SIGNAL_EXIT + interruption.number
+    except KeyboardInterrupt:
+        return _SIGNAL_EXIT + signal.SIGINT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cudaext", description="Report on CUDA faults and hangs with gdb.", epilog=_EPILOG
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str,
+        handler: Callable[[argparse.Namespace], int],
+        summary: str,
+        timeout: float | None,
+        timeout_help: str,
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG)
+        sub.set_defaults(handler=handler)
+        sub.add_argument(
+            "--timeout", type=_seconds, default=timeout, metavar="S", help=timeout_help
+        )
+        sub.add_argument(
+            "--json", metavar="PATH", help="also write JSON; %%r is rank, %%p pid, %%h host"
+        )
+        sub.add_argument(
+            "--gdb", default=os.environ.get("GDB") or "gdb", help="default: $GDB, or gdb on PATH"
+        )
+        return sub
+
+    def add_grace(sub: argparse.ArgumentParser, default: float, purpose: str) -> None:
+        text = f"kill gdb if it takes S seconds to {purpose} (default %(default)s)"
+        sub.add_argument("--grace", type=_seconds, default=default, metavar="S", help=text)
+
+    give_up = "give up on each after S seconds (default %(default)s)"
+    sub = command(
+        "run", _run, "run a program and report how it ends", None, "report and end it after S s"
+    )
+    add_grace(sub, 20, "report")
+    sub.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM...")
+    sub = command("attach", _attach, "report on processes and leave them running", 60, give_up)
+    add_grace(sub, 5, "detach after the timeout")
+    sub.add_argument("pids", nargs="+", type=_pid, metavar="PID")
+    sub = command("report", _report, "show or merge dumps and JSON reports", 120, give_up)
+    sub.add_argument("inputs", nargs="+", metavar="DUMP_OR_JSON")
+    commands.add_parser("gdbinit", help="print the gdb command that loads the plugin").set_defaults(
+        handler=_gdbinit
+    )
+    return parser
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+
+
+def _pid(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,9}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a process id")
+    return int(text)
+
+
+def _run(options: argparse.Namespace) -> int:
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        raise UsageError("name a program: cudaext run -- PROGRAM [ARGUMENT...]")
+    pattern = options.json
+    if pattern is None and rank_in(os.environ) is not None:
+        pattern = _RANK_PATH
+    _check_writable(pattern)
+    # A launcher's second SIGTERM must not come between the snapshot and its file.
+    with held(batch_run.SIGNALS):
+        report = batch_run.run(
+            program, gdb=options.gdb, timeout=options.timeout, grace=options.grace
+        )
+        code: int = _EXITS[report["outcome"]]
+        if report["outcome"] == "snapshot" and report["signal"]:
+            code = _SIGNAL_EXIT + signal.Signals[report["signal"]]
+        try:
+            if pattern:
+                save(report, _expand(pattern, report))
+        except ReportError as error:
+            _complain(error)
+            code = code or Exit.DEBUGGER_FAILURE
+    if report["outcome"] != "clean":
+        who = "" if report["rank"] is None else f" rank {report['rank']}:"
+        _write(sys.stderr, f"cudaext:{who} {printable(program[0])}\n{render(report)}")
+    return code
+
+
+def _attach(options: argparse.Namespace) -> int:
+    def examine(name: str) -> Report:
+        return attach(pids[name], gdb=options.gdb, timeout=options.timeout, grace=options.grace)
+
+    pids = {f"process {pid}": pid for pid in options.pids}
+    return _survey(list(pids), examine, options.json)
+
+
+def _report(options: argparse.Namespace) -> int:
+    def examine(path: str) -> Report:
+        if report_file.is_dump(path):
+            return read_dump(path, gdb=options.gdb, timeout=options.timeout)
+        return load(path)
+
+    return _survey(options.inputs, examine, options.json)
+
+
+def _gdbinit(options: argparse.Namespace) -> int:
+    # "source" takes the rest of the line as it is: quotes would become part of the name.
+    path = plugin_path()
+    if not path.is_file():
+        raise OSError(f"the plugin is missing from {path.parent}; reinstall cudaext")
+    if "\n" in str(path):
+        raise UsageError(f"gdb cannot source {path}: the path holds a newline")
+    sys.stdout.buffer.write(b"source " + os.fsencode(path) + b"\n")
+    return Exit.CLEAN
+
+
+def _survey(names: Sequence[str], examine: Callable[[str], Report], pattern: str | None) -> int:
+    """Show the report of one input or the merger of several, going on past bad ones."""
+    _check_writable(pattern)
+    file_each = pattern is not None and (len(names) == 1 or _has_placeholder(pattern))
+    written: set[str] = set()
+    merger = Merger()
+    incomplete = False
+    for name in names:
+        try:
+            report = examine(name)
+            merger.add(name, report)
+            if pattern and file_each:
+                path = _expand(pattern, report)
+                if path in written:
+                    raise ReportError(path, f"holds another report, so {name} is not written")
+                save(report, path)
+                written.add(path)
+        except (UsageError, ReportError) as error:
+            _complain(error)
+            incomplete = True
+    merged = merger.merged()
+    reports = [group["report"] for group in merged["groups"]]
+    if reports:
+        _write(sys.stdout, render(reports[0]) if len(names) == 1 else render_merged(merged))
+        if pattern and not file_each:
+            report_file.write(merged, pattern.replace("%%", "%"))
+    return Exit.USAGE if incomplete else _worst(report["outcome"] for report in reports)
+
+
+def _worst(outcomes: Iterable[Outcome]) -> Exit:
+    return _EXITS[min(outcomes, key=SEVERITY.index)]
+
+
+def _has_placeholder(pattern: str) -> bool:
+    return any(match != "%%" for match in _PLACEHOLDER.findall(pattern))
+
+
+def _expand(pattern: str, report: Report) -> str:
+    # The host may come from a file, and must not choose the directory.
+    host = re.sub(r"^\.|[^\w.-]", "_", report["host"], flags=re.ASCII)
+    values = {"%r": report["rank"], "%p": report["pid"], "%h": host, "%%": "%"}
+    return _PLACEHOLDER.sub(
+        lambda match: "none" if values[match[0]] is None else str(values[match[0]]), pattern
+    )
+
+
+def _check_writable(pattern: str | None) -> None:
+    """Refuse a hopeless --json now, and not at the end of a long job."""
+    if pattern is None:
+        return
+    if not pattern or os.path.isdir(pattern):
+        raise UsageError(f'--json needs the name of a file, not "{pattern}"')
+    if os.path.exists(pattern) and not os.path.isfile(pattern):
+        return
+    directory = os.path.dirname(pattern) or "."
+    if "%" not in directory and not (os.path.isdir(directory) and os.access(directory, os.W_OK)):
+        raise UsageError(f"cannot write {pattern}: {directory} is not a writable directory")
+
+
+def _complain(error: Exception) -> None:
+    _write(sys.stderr, f"cudaext: {printable(str(error))}")
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    """Write a line in one piece, as ranks share a terminal. A reader may have gone."""
+    if stream is None:
+        return
+    try:
+        stream.write(text + "\n")
+        stream.flush()
+    except BrokenPipeError:
+        # Python flushes again on exit, and would then change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,164 @@
+"""Sorts the reports of many ranks into groups that are in the same state."""
+
+import re
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import Final, TypedDict
+
+from cudaext.render import MAX_NUMBERS, format_frame, format_numbers, plural, printable, render
+from cudaext.report import Frame, Outcome, Report
+
+SCHEMA: Final = "cudaext.merged"
+VERSION: Final = 1
+
+#: Outcomes, from the most telling to the least.
+SEVERITY: Final[tuple[Outcome, ...]] = (
+    "gpu-fault",
+    "debugger-failure",
+    "program-failure",
+    "timeout",
+    "snapshot",
+    "clean",
+)
+
+_CUDA_CALL = re.compile(r"(cuda|cu)[A-Z]")
+
+
+class Member(TypedDict):
+    input: str
+    rank: int | None
+    host: str
+    pid: int | None
+
+
+class RankGroup(TypedDict):
+    members: list[Member]
+    report: Report
+
+
+class Merged(TypedDict):
+    schema: str
+    version: int
+    groups: list[RankGroup]
+
+
+class Merger:
+    """Takes reports one at a time, and keeps only one for each state."""
+
+    def __init__(self) -> None:
+        self._groups: dict[Hashable, RankGroup] = {}
+
+    def add(self, name: str, report: Report) -> None:
+        """`name` says where the report came from, and stands in for a missing rank."""
+        group = self._groups.setdefault(_state(report), RankGroup(members=[], report=report))
+        group["members"].append(
+            Member(input=name, rank=report["rank"], host=report["host"], pid=report["pid"])
+        )
+        if _by_rank(report) < _by_rank(group["report"]):
+            group["report"] = report
+
+    def merged(self) -> Merged:
+        """Return the groups, the oddest first, each with the report of its first member."""
+        for group in self._groups.values():
+            group["members"].sort(key=_by_rank)
+        groups = sorted(self._groups.values(), key=_oddness)
+        return Merged(schema=SCHEMA, version=VERSION, groups=groups)
+
+
+def render_merged(merged: Merged) -> str:
+    """Return a line for each group, then each group's report."""
+    groups = merged["groups"]
+    members = [member for group in groups for member in group["members"]]
+    summary = [f"{plural(len(members), 'report')} in {plural(len(groups), 'state')}"]
+    summary += (f"  {_names(group['members'])}: {_gist(group['report'])}" for group in groups)
+    if missing := _missing_ranks(members):
+        summary.append(f"  {missing}: no report")
+    sections = ["\n".join(summary)]
+    for group in groups:
+        first, *others = group["members"]
+        heading = _names(group["members"])
+        if others:
+            heading += f"; showing {_names([first])}"
+        if first["pid"] is not None:
+            heading += f" (pid {first['pid']} on {printable(first['host'])})"
+        sections.append(f"== {heading} ==\n{render(group['report'])}")
+    return "\n\n".join(sections)
+
+
+def _by_rank(item: Report | Member) -> tuple[bool, int]:
+    return item["rank"] is None, item["rank"] or 0
+
+
+def _oddness(group: RankGroup) -> tuple[bool, int, int, tuple[bool, int]]:
+    report = group["report"]
+    faulted = report["fault"] is not None or report["outcome"] == "gpu-fault"
+    return not faulted, len(group["members"]), SEVERITY.index(report["outcome"]), _by_rank(report)
+
+
+def _state(report: Report) -> Hashable:
+    fault = report["fault"]
+    place: Hashable = None
+    if fault:
+        # Without a line, only the offset tells one faulting instruction from another.
+        offsets = tuple(frame["offset"] for frame in fault["frames"][:1] if not frame["line"])
+        place = fault["name"], fault["kernel"], _stack(fault["frames"]), offsets
+    kernels = frozenset(
+        (kernel["name"], frozenset((g["state"], _stack(g["frames"])) for g in kernel["groups"]))
+        for kernel in report["kernels"]
+    )
+    ending = report["outcome"], report["exit_code"], report["signal"]
+    return ending, place, kernels, _stack(_main_stack(report))
+
+
+def _stack(frames: Sequence[Frame]) -> Hashable:
+    return tuple((frame["function"], frame["file"], frame["line"]) for frame in frames)
+
+
+def _main_stack(report: Report) -> list[Frame]:
+    groups = [group for group in report["host_threads"] if group["threads"]]
+    if not groups:
+        return []
+    frames = min(groups, key=lambda group: min(group["threads"]))["frames"]
+    # A thread that waits for the GPU spins, so it is somewhere else inside the call each time.
+    for level in reversed(range(len(frames))):
+        if _CUDA_CALL.match(frames[level]["function"] or "") and not frames[level]["line"]:
+            return frames[level:]
+    return frames
+
+
+def _names(members: Sequence[Member]) -> str:
+    ranks = {member["rank"] for member in members if member["rank"] is not None}
+    unranked = [member["input"] for member in members if member["rank"] is None]
+    parts = [f"rank{'s' * (len(ranks) > 1)} {format_numbers(ranks)}"] if ranks else []
+    parts += map(printable, unranked[:MAX_NUMBERS])
+    if len(unranked) > MAX_NUMBERS:
+        parts.append(f"and {len(unranked) - MAX_NUMBERS} more")
+    return ", ".join(parts)
+
+
+def _missing_ranks(members: Sequence[Member]) -> str:
+    """Name the gaps between the ranks seen: a rank that left no report may be the odd one."""
+    ranks = sorted({member["rank"] for member in members if member["rank"] is not None})
+    gaps = [(low + 1, high - 1) for low, high in pairwise(ranks) if high - low > 1]
+    if not gaps:
+        return ""
+    parts = [str(low) if low == high else f"{low}-{high}" for low, high in gaps[:MAX_NUMBERS]]
+    if hidden := sum(high - low + 1 for low, high in gaps[MAX_NUMBERS:]):
+        parts.append(f"and {hidden} more")
+    return ("rank " if gaps[0][0] == gaps[-1][1] else "ranks ") + ", ".join(parts)
+
+
+def _gist(report: Report) -> str:
+    if fault := report["fault"]:
+        where = format_frame(fault["frames"][0]) if fault["frames"] else fault["kernel"]
+        return printable(f"GPU fault, {fault['name']}" + (f" in {where}" if where else ""))
+    parts = [report["outcome"].replace("-", " ")]
+    if report["signal"]:
+        parts.append(report["signal"])
+    elif report["exit_code"]:
+        parts.append(f"exit code {report['exit_code']}")
+    if report["kernels"]:
+        parts.append(f"GPU in {report['kernels'][0]['name']}")
+    if named := [frame for frame in _main_stack(report) if frame["function"]]:
+        parts.append(f"host in {named[0]['function']}")
+    return printable(", ".join(parts))

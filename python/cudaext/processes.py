@@ -1,0 +1,85 @@
+"""Linux processes, as /proc shows them."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Status(NamedTuple):
+    state: str
+    parent: int
+    threads: int
+    start_time: int
+
+
+class Process(NamedTuple):
+    """One process. Its start time tells it from a later one that is given the same id."""
+
+    pid: int
+    start_time: int
+
+    def status(self) -> Status | None:
+        """Return None once the process is gone."""
+        status = _status(self.pid)
+        return status if status and status.start_time == self.start_time else None
+
+    def alive(self) -> bool:
+        status = self.status()
+        # A main thread that left by pthread_exit is a zombie while the others run on.
+        return status is not None and (status.state not in "ZX" or status.threads > 1)
+
+    def send(self, number: int) -> None:
+        """Send a signal, unless the process is gone or not ours to signal."""
+        if self.status():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, number)
+
+
+def find(pid: int) -> Process | None:
+    status = _status(pid)
+    return Process(pid, status.start_time) if status else None
+
+
+def descendants(excluding: Collection[Process] = ()) -> list[Process]:
+    """Return this process's descendants, less those in `excluding` and theirs."""
+    children = defaultdict(list)
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        if status := _status(pid):
+            children[status.parent].append(Process(pid, status.start_time))
+    found = []
+    pending = children.pop(os.getpid(), [])
+    while pending:
+        process = pending.pop()
+        if process not in excluding:
+            found.append(process)
+            pending += children.pop(process.pid, [])
+    return found
+
+
+def environment(pid: int) -> list[tuple[str, str]]:
+    """Return the variables that a process started with, as Latin-1. Raises OSError."""
+    with open(f"/proc/{pid}/environ", "rb") as stream:
+        entries = [entry.partition("=") for entry in stream.read().decode("latin-1").split("\0")]
+    return [(name, value) for name, equals, value in entries if name and equals]
+
+
+def survives(pid: int, number: int) -> bool:
+    """Tell whether a process is known to catch or ignore a signal."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as stream:
+        return any(
+            line.startswith((b"SigCgt:", b"SigIgn:")) and int(line[7:], 16) >> (number - 1) & 1
+            for line in stream
+        )
+    return False
+
+
+def _status(pid: int) -> Status | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stream:
+            # The command name before these fields may itself hold spaces and parentheses.
+            fields = stream.read().rpartition(b")")[2].split()
+        return Status(fields[0].decode(), int(fields[1]), int(fields[17]), int(fields[19]))
+    except (OSError, IndexError):
+        return None
