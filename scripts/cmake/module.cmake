@@ -9,7 +9,8 @@ set(CUDAEXT_GDB "${default_gdb}" CACHE STRING "The gdbs to build the module for,
 
 # Only pybind11's headers are used: its CMake package would look for a Python of its own choice.
 set(pybind11_hints)
-foreach(python ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/build/venv/bin/python python3)
+foreach(python ${Python_EXECUTABLE} ${PROJECT_BINARY_DIR}/venv/bin/python
+               ${PROJECT_SOURCE_DIR}/build/venv/bin/python python3)
   execute_process(
     COMMAND ${python} -c "import pybind11; print(pybind11.get_include())"
     OUTPUT_VARIABLE hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
