@@ -129,6 +129,7 @@ void LiveDevice::resume() {
   if (!suspended_) return;
   suspended_ = false;
   warps_.reset();
+  parked_.clear();
   grids_.clear();  // Graph replays use grid ids again.
   const std::vector<u32> busy = busy_devices();
   for (const u32 device : std::exchange(held_, {})) {
@@ -140,6 +141,7 @@ void LiveDevice::resume() {
 }
 
 bool LiveDevice::step(LaneId lane) {
+  parked_.insert(lane.warp);
   warps_.reset();
   return moved_warps(
       "singleStepWarp", driver_.call("singleStepWarp", [id = lane.warp](const Api& api) {
@@ -151,6 +153,7 @@ bool LiveDevice::step(LaneId lane) {
 }
 
 bool LiveDevice::run_until(WarpId sm, u64 slots, u64 address) {
+  for (const u32 slot : bits_of(slots)) parked_.erase({sm.device, sm.sm, slot});
   warps_.reset();
   return moved_warps("resumeWarpsUntilPC",
                      driver_.attempt("resumeWarpsUntilPC", &Api::resumeWarpsUntilPC, sm.device,
@@ -198,6 +201,7 @@ const std::vector<Warp>& LiveDevice::warps() {
         reply, sizes, *std::ranges::find(devices_, index, &DeviceInfo::index),
         [&](i64 id) { return grid(index, id).block_size; }, all);
   }
+  for (Warp& warp : all) remember_parked(warp);
   sort_in_launch_order(all);
   return warps_.emplace(std::move(all));
 }
@@ -233,7 +237,13 @@ std::optional<Warp> LiveDevice::warp(WarpId id) {
     warp.first_thread = shape.flatten(dim(state.lane[lane].threadIdx)) - lane;
     if (state.lane[lane].exception != 0) warp.exception = state.lane[lane].exception;
   }
+  remember_parked(warp);
   return warp;
+}
+
+void LiveDevice::remember_parked(Warp& warp) {
+  if (warp.broken) parked_.insert(warp.id);
+  warp.broken = parked_.contains(warp.id);
 }
 
 Grid LiveDevice::grid(u32 device, i64 id) {

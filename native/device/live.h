@@ -67,6 +67,7 @@ class LiveDevice final : public Device {
   void write_dump(const std::string& path);
 
  private:
+  void remember_parked(Warp& warp);
   void read_windows(Grid& grid);
   std::vector<u32> busy_devices() const;
   std::vector<u32> read_predicates(LaneId lane, RegisterFile file);
@@ -79,6 +80,9 @@ class LiveDevice final : public Device {
   std::set<u32> held_;  ///< The devices that the driver has suspended.
   bool suspended_ = false;
   bool announcing_ = true;  // The driver's default.
+  /// Warps that a breakpoint or a step has stopped. The driver forgets that of every warp on an SM
+  /// as soon as one of them is stepped.
+  std::set<WarpId> parked_;
   std::optional<std::vector<Warp>> warps_;
   std::map<std::pair<u32, i64>, Grid> grids_;
 };

@@ -4,6 +4,7 @@
 // The symbol translator writes locations in these terms and the view serves them.
 
 #include <elf.h>
+#include <sys/user.h>
 
 #include <array>
 
@@ -17,10 +18,11 @@ constexpr u8 kFillerInstruction = 0x90;
 
 /// DWARF register numbers, for location expressions and CFI.
 namespace dwarf {
-constexpr u8 kFrameBase = 6;     ///< Generic address of the device frame's CFA.
-constexpr u8 kFrameRecord = 7;   ///< Address of the frame record, below.
-constexpr u8 kUnavailable = 12;  ///< Never readable: reading it makes gdb print <unavailable>.
-constexpr u8 kSharedBase = 13;   ///< Generic address of the block's shared memory.
+constexpr u8 kFrameBase = 6;       ///< Generic address of the device frame's CFA.
+constexpr u8 kFrameRecord = 7;     ///< Address of the frame record, below.
+constexpr u8 kUnavailable = 12;    ///< Never readable: reading it makes gdb print <unavailable>.
+constexpr u8 kSharedBase = 13;     ///< Generic address of the block's shared memory.
+constexpr u8 kParameterBase = 14;  ///< kParameters, unless the launch is no longer known.
 constexpr u8 kPc = 16;
 }  // namespace dwarf
 
@@ -29,6 +31,7 @@ namespace remote {
 constexpr u32 kFrameBase = 6;
 constexpr u32 kFrameRecord = 7;
 constexpr u32 kSharedBase = 13;
+constexpr u32 kParameterBase = 14;
 constexpr u32 kPc = 16;
 constexpr u32 kFlags = 17;
 /// Where gdb looks for the two 8-byte halves of a returned value, by their class.
@@ -81,5 +84,17 @@ constexpr u64 kMaxDepth = 1 << 14;
 constexpr u64 kRecordsTop = kInvented + (u64{1} << 48);
 constexpr u64 record_address(u64 depth) { return kRecordsTop - (depth + 1) * kRecordSize; }
 constexpr u64 slot_offset(u64 slot) { return (slot + 1) * kSlotSize; }
+
+/// Sets a stopped host thread's registers to call `function`, and returns where on its stack the
+/// return address belongs.
+inline u64 prepare_call(user_regs_struct& registers, u64 function) {
+  constexpr u64 kRedZone = 128;
+  registers.rsp = ((registers.rsp - kRedZone) & ~u64{15}) - 8;
+  registers.rip = function;
+  registers.orig_rax = ~u64{0};  // Not in a system call, so nothing is restarted.
+  return registers.rsp;
+}
+inline u64 program_counter(const user_regs_struct& registers) { return registers.rip; }
+constexpr u32 kVectorRegisters = NT_X86_XSTATE;
 
 }  // namespace cudaext::host

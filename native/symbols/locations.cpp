@@ -53,6 +53,8 @@ Bytes relative_to(u8 dwarf_register, u64 offset) {
 
 Bytes address_expression(u64 address) { return Writer().byte(DW_OP_addr).put(address).bytes; }
 
+Bytes parameter_expression(u64 offset) { return relative_to(host::dwarf::kParameterBase, offset); }
+
 std::optional<Home> fixed_home(const std::string& name) {
   u32 number = 0;
   const char* end = name.data() + name.size();
@@ -77,7 +79,7 @@ std::optional<Bytes> LocationTranslator::in_memory(Operations operations, u64 sp
   if (base.code != DW_OP_addr) return {};
   if (space == kShared) return relative_to(host::dwarf::kSharedBase, offset);
   if (space == kParameter && function_ != nullptr && function_->kernel) {
-    return address_expression(host::kParameters + offset);
+    return parameter_expression(offset);
   }
   // A variable that the driver has not placed yet still has its offset in its section.
   const bool placed = offset >= host::kWindowSize;
@@ -177,7 +179,7 @@ std::optional<Die::Value> LocationTranslator::translate(const Die& variable,
   if (launch_copy != nullptr && launch_copy->size == size) {
     // First, since gdb takes the first entry that matches.
     std::vector<Die::Encoded> early;
-    add({0, layout_->body}, address_expression(host::kParameters + launch_copy->offset), early);
+    add({0, layout_->body}, parameter_expression(launch_copy->offset), early);
     list.insert(list.begin(), early.begin(), early.end());
   }
   if (list.empty()) return {};

@@ -31,6 +31,8 @@ class LocationTranslator {
 
 /// The expression for a fixed address.
 Bytes address_expression(u64 address);
+/// The expression for a kernel parameter at `offset` in constant bank 0.
+Bytes parameter_expression(u64 offset);
 
 /// The hardware home that a DWARF register operand names directly, as the text of a SlotPart.
 std::optional<Home> fixed_home(const std::string& name);

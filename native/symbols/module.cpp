@@ -3,13 +3,9 @@
 namespace cudaext {
 namespace {
 
-/// Reads a table once. A damaged one throws once and is empty from then on.
 template <typename Table, typename Read>
 const Table& once(std::optional<Table>& table, Read read) {
-  if (!table) {
-    table.emplace();
-    table = read();
-  }
+  if (!table) table = read();
   return *table;
 }
 
@@ -67,8 +63,14 @@ const RegisterMap& Module::register_map() {
               [&] { return RegisterMap(cubin().section(".nv_debug_info_reg_sass")); });
 }
 
-const CallFrameInfo& Module::call_frames() {
-  return once(call_frames_, [&] { return CallFrameInfo(cubin().linked(".debug_frame")); });
+const UnwindRow* Module::unwind_row(LinkAddress address) {
+  const auto [found, added] = unwind_rows_.try_emplace(address);
+  if (added) {
+    found->second = once(call_frames_, [&] {
+                      return CallFrameInfo(cubin().linked(".debug_frame"));
+                    }).row(address);
+  }
+  return found->second ? &*found->second : nullptr;
 }
 
 std::span<const Parameter> Module::parameters(const Function& kernel) {
@@ -84,6 +86,7 @@ void Module::retire() {
   debug_info_.reset();
   register_map_.reset();
   call_frames_.reset();
+  unwind_rows_.clear();
   layouts.clear();
 }
 

@@ -28,7 +28,7 @@ struct FrameLayout {
 };
 
 /// One cubin in one context: its functions, where they are loaded, and its debug tables, each of
-/// which is read when it is first wanted.
+/// which is read when it is first wanted and throws FormatError if it is damaged.
 class Module {
  public:
   struct Origin {
@@ -60,7 +60,8 @@ class Module {
   const LineTable& lines();
   const DebugInfo& debug_info();
   const RegisterMap& register_map();
-  const CallFrameInfo& call_frames();
+  /// Null if the caller of code at `address` cannot be found.
+  const UnwindRow* unwind_row(LinkAddress address);
   std::span<const Parameter> parameters(const Function& kernel);
   /// Filled in by translation.
   std::map<const Function*, FrameLayout> layouts;
@@ -86,6 +87,7 @@ class Module {
   std::optional<DebugInfo> debug_info_;
   std::optional<RegisterMap> register_map_;
   std::optional<CallFrameInfo> call_frames_;
+  std::map<LinkAddress, std::optional<UnwindRow>> unwind_rows_;
   std::optional<std::map<u32, std::vector<Parameter>>> parameters_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <tuple>
 
-#include "symbols/host_abi.h"
 #include "symbols/locations.h"
 
 namespace cudaext {
@@ -20,7 +19,7 @@ class OptimizedUnit {
       die.add(DW_TAG_formal_parameter)
           .set(DW_AT_name, "param_" + std::to_string(ordinal++))
           .set(DW_AT_type, Die::Reference{raw_type(parameter.size)})
-          .set(DW_AT_location, address_expression(host::kParameters + parameter.offset));
+          .set(DW_AT_location, parameter_expression(parameter.offset));
     }
     Call root;
     const auto rows = lines_.rows_in(function.code);

@@ -1,0 +1,105 @@
+#include "control/breakpoints.h"
+
+#include "remote/agent.h"
+#include "util/thread.h"
+#include "view/lane_view.h"
+
+namespace cudaext {
+
+std::set<u64> Breakpoints::addresses() const {
+  std::set<u64> result;
+  for (const auto& entry : inserted_) result.insert(entry.first);
+  return result;
+}
+
+bool Breakpoints::is_conditional(u64 address) const {
+  const auto inserted = inserted_.find(address);
+  const auto user = user_.find(address);
+  return inserted != inserted_.end() &&
+         (!inserted->second.empty() || (user != user_.end() && user->second.per_lane));
+}
+
+u64 Breakpoints::tested(u64 address) const {
+  const auto found = tested_.find(address);
+  return found == tested_.end() ? 0 : found->second;
+}
+
+void Breakpoints::park(const Warp& warp) {
+  const auto [found, added] = index_.try_emplace(warp.id, parked_.size());
+  if (added) parked_.emplace_back();
+  parked_[found->second] = {warp, warp.broken ? 0 : ~0U, 0};
+  cursor_ = std::min(cursor_, found->second);
+}
+
+void Breakpoints::release() {
+  parked_.clear();
+  index_.clear();
+  reported_.clear();
+  cursor_ = 0;
+}
+
+void Breakpoints::dismiss(LaneId lane) {
+  const auto found = index_.find(lane.warp);
+  if (found == index_.end()) return;
+  Parked& parked = parked_[found->second];
+  parked.dismissed |= 1U << lane.lane;
+  if (parked.warp.runs(lane.lane)) reported_.insert(parked.warp.pc[lane.lane]);
+}
+
+std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Audience audience) {
+  const Warp& warp = parked.warp;
+  const u64 pc = warp.pc[warp.leader()];
+  const u32 lanes = warp.active & ~parked.dismissed & ~parked.ruled_out;
+  const auto inserted = inserted_.find(pc);
+  if (lanes == 0 || inserted == inserted_.end()) return {};
+  if (!is_conditional(pc)) {
+    if (audience != Audience::kEveryone || reported_.contains(pc)) return {};
+    tested_.try_emplace(pc);
+    return std::countr_zero(lanes);
+  }
+  std::span<const Bytes> conditions = inserted->second;
+  if (conditions.empty() && !user_[pc].filter.empty()) conditions = {&user_[pc].filter, 1};
+  if (conditions.empty() && audience == Audience::kTested) return {};
+  LaneView::SharedReads reads;
+  for (const u32 lane : bits_of(lanes)) {
+    ++tested_[pc];
+    LaneView view(program, warp, lane, pc, reads);
+    // A condition that cannot be evaluated goes to gdb, which says why.
+    const auto holds = [&](const Bytes& code) { return evaluate(code, view) != 0U; };
+    if (conditions.empty() || std::ranges::any_of(conditions, holds)) return lane;
+    parked.ruled_out |= 1U << lane;
+  }
+  return {};
+}
+
+Breakpoints::Search Breakpoints::next_hit(const Program& program, Audience audience,
+                                          const std::vector<Warp>* only) {
+  if (judged_.first != inserted_ || judged_.second != user_) {
+    for (Parked& parked : parked_) {
+      const u64 pc = parked.warp.pc[parked.warp.leader()];
+      if (has(pc) && (judged_.first[pc] != inserted_[pc] ||
+                      judged_.second[pc] != (user_.contains(pc) ? user_[pc] : UserSite{}))) {
+        parked.ruled_out = 0;
+      }
+    }
+    judged_ = {inserted_, user_};
+    cursor_ = 0;
+  }
+  if (only != nullptr) {
+    for (const Warp& warp : *only) {
+      const auto lane = judge(program, parked_[index_.at(warp.id)], audience);
+      if (lane) return {LaneId{warp.id, *lane}};
+    }
+    return {};
+  }
+  const auto pause = Clock::now() + std::chrono::milliseconds(50);
+  for (; cursor_ < parked_.size(); ++cursor_) {
+    if (Clock::now() > pause) return {{}, false};
+    const auto lane = judge(program, parked_[cursor_], audience);
+    if (lane) return {LaneId{parked_[cursor_].warp.id, *lane}};
+  }
+  cursor_ = audience == Audience::kEveryone ? cursor_ : 0;
+  return {};
+}
+
+}  // namespace cudaext

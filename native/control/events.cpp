@@ -1,0 +1,109 @@
+#include "control/events.h"
+
+namespace cudaext {
+
+void EventPump::pump() {
+  if (Driver::take_notification()) {
+    const LiveDevice::Events events = device_.take_events();
+    queue_.insert(queue_.end(), events.list.begin(), events.list.end());
+    awaited_ |= events.synchronous;
+  }
+  while (!queue_.empty() && apply(queue_.front())) queue_.pop_front();
+}
+
+void EventPump::acknowledge() {
+  awaited_ = false;
+  device_.acknowledge();
+}
+
+bool EventPump::apply(const CUDBGEvent& event) {
+  const auto& is = event.cases;
+  switch (event.kind) {
+    case CUDBG_EVENT_CTX_CREATE:
+      device_.add_context({is.contextCreate.dev, is.contextCreate.context, is.contextCreate.tid});
+      break;
+    case CUDBG_EVENT_CTX_DESTROY:
+      unload([&](const Module& module) {
+        return module.origin().context == is.contextDestroy.context;
+      });
+      device_.remove_context(is.contextDestroy.context);
+      break;
+    case CUDBG_EVENT_ELF_IMAGE_LOADED:
+      load_module(event);
+      break;
+    case CUDBG_EVENT_ELF_IMAGE_UNLOADED: {
+      const Module* going =
+          workspace_.catalog.find(is.elfImageUnloaded.dev, is.elfImageUnloaded.handle);
+      // A fault in a warp that has exited raises no event. Look while its code is still known.
+      if (going != nullptr && !going->origin().system && !going->loaded_sections().empty() &&
+          hold_())
+        return false;
+      unload([&](const Module& module) { return &module == going; });
+      break;
+    }
+    case CUDBG_EVENT_FUNCTIONS_LOADED:
+      load_functions(is.functionsLoaded.dev, is.functionsLoaded.module, is.functionsLoaded.count);
+      break;
+    case CUDBG_EVENT_KERNEL_READY: {
+      const auto& launch = is.kernelReady;
+      const auto line =
+          launches_.announce(launch.dev, static_cast<i64>(launch.gridId), launch.functionEntry,
+                             {launch.gridDim.x, launch.gridDim.y, launch.gridDim.z},
+                             {launch.blockDim.x, launch.blockDim.y, launch.blockDim.z},
+                             launch.type == CUDBG_KNL_TYPE_SYSTEM);
+      if (line) workspace_.log.push_back(*line);
+      break;
+    }
+    case CUDBG_EVENT_ALL_DEVICES_SUSPENDED:
+      hold_();
+      break;
+    case CUDBG_EVENT_ATTACH_COMPLETE:
+      attach_complete = true;
+      break;
+    case CUDBG_EVENT_DETACH_COMPLETE:
+      detach_complete = true;
+      break;
+    case CUDBG_EVENT_INTERNAL_ERROR:
+      throw DriverError(std::string("the CUDA driver reports an internal error (") +
+                            cudbgGetErrorString(is.internalError.errorType) + ")",
+                        is.internalError.errorType);
+    default:
+      break;
+  }
+  return true;
+}
+
+void EventPump::load_module(const CUDBGEvent& event) {
+  const auto loaded = event.cases.elfImageLoaded;
+  const bool system = (loaded.properties & CUDBG_ELF_IMAGE_PROPERTIES_SYSTEM) != 0;
+  try {
+    workspace_.catalog.add({loaded.dev, loaded.context, loaded.handle, system},
+                           [&device = device_, loaded] {
+                             return device.image(loaded.dev, loaded.handle, loaded.size);
+                           });
+  } catch (const FormatError& error) {
+    workspace_.warnings.push_back(std::string("A GPU module cannot be read: ") + error.what() +
+                                  ". Breakpoints in it will not fire; try rebuilding it.");
+  }
+}
+
+void EventPump::load_functions(u32 device, u64 handle, u32 count) {
+  Module* module = workspace_.catalog.find(device, handle);
+  if (module == nullptr) return;
+  const u32 seen = std::exchange(functions_seen_[module->id()], count);  // The count is cumulative.
+  for (const CUDBGLoadedFunctionInfo& function :
+       device_.loaded_functions(device, handle, seen, count)) {
+    workspace_.catalog.load_section(*module, function.sectionIndex, function.address);
+  }
+}
+
+void EventPump::unload(const std::function<bool(const Module&)>& gone) {
+  Catalog& catalog = workspace_.catalog;
+  device_.forget_breakpoints([&](LiveDevice::Site site) {
+    const CodePlace place = catalog.place(site.first, site.second);
+    return !place || gone(*place.module);
+  });
+  catalog.retire(gone);
+}
+
+}  // namespace cudaext

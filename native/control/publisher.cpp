@@ -1,0 +1,158 @@
+#include "control/publisher.h"
+
+#include "symbols/translate.h"
+#include "util/file.h"
+
+namespace cudaext {
+namespace {
+
+/// Where the line table is damaged, publishing the module says so.
+const LineTable* lines_of(Module& module) try {
+  return &module.lines();
+} catch (const FormatError&) {
+  return nullptr;
+}
+
+bool has_function(const Module& module, const std::string& word) {
+  return std::ranges::any_of(module.functions(), [&](const Function& function) {
+    return module.is_loaded(function) && mentions(function.name, word);
+  });
+}
+
+}  // namespace
+
+void Publisher::set_interest(Interest interest, const Catalog& catalog) {
+  if (interest == interest_) return;
+  for (const auto& module : catalog.modules()) {
+    State& state = states_[module->id()];
+    state.sections_seen = 0;
+    for (const Label& label : interest.labels) {
+      if (std::ranges::count(interest_.labels, label) == 0 && has_function(*module, label.function))
+        withdraw(state);
+    }
+  }
+  interest_ = std::move(interest);
+  reviewed_.reset();
+}
+
+void Publisher::require(const Module& module) {
+  State& state = states_[module.id()];
+  if (std::exchange(state.wanted, true)) return;
+  state.sections_seen = 0;
+  reviewed_.reset();
+}
+
+void Publisher::refresh_source(const std::string& path, const Catalog& catalog) {
+  for (const auto& module : catalog.modules()) {
+    State& state = states_[module->id()];
+    if (!state.files.empty() && std::ranges::count(module->lines().files(), path) != 0)
+      withdraw(state);
+  }
+}
+
+void Publisher::withdraw(State& state) {
+  stale_.insert(stale_.end(), state.files.begin(), state.files.end());
+  state = {state.wanted};
+  reviewed_.reset();
+}
+
+bool Publisher::interesting(Module& module) const {
+  if (module.origin().system) return false;
+  if (module.level() == DebugLevel::kFull) return true;
+  for (const std::string& word : interest_.words) {
+    if (has_function(module, word)) return true;
+  }
+  if (module.level() == DebugLevel::kNone || (interest_.words.empty() && interest_.files.empty()))
+    return false;
+  const LineTable* lines = lines_of(module);
+  if (lines == nullptr) return false;
+  for (const std::string& path : lines->files()) {
+    if (std::ranges::count(interest_.files, path.substr(path.rfind('/') + 1)) != 0) return true;
+  }
+  return std::ranges::any_of(lines->rows_in({0, ~u64{0}}), [&](const LineTable::Row* row) {
+    return !row->inlined.empty() &&
+           std::ranges::any_of(interest_.words, [&](const std::string& word) {
+             return mentions(row->inlined, word);
+           });
+  });
+}
+
+void Publisher::review(const Catalog& catalog) {
+  if (reviewed_ == catalog.generation()) return;
+  for (const u64 address : interest_.addresses) {
+    for (const CodePlace& place : catalog.places(address)) require(*place.module);
+  }
+  std::map<u32, State> loaded;
+  any_pending_ = false;
+  for (const auto& module : catalog.modules()) {
+    State& state = loaded[module->id()] = std::exchange(states_[module->id()], {});
+    const size_t sections = module->loaded_sections().size();
+    if (std::exchange(state.sections_seen, sections) != sections) {
+      state.wanted = state.wanted || interesting(*module);
+      state.pending =
+          state.wanted && std::ranges::any_of(module->functions(), [&](const Function& f) {
+            return module->is_loaded(f) && !state.shown.contains(&f);
+          });
+      if (!state.wanted) module->drop_image();
+    }
+    any_pending_ |= state.pending;
+  }
+  for (auto& entry : states_) withdraw(entry.second);
+  states_ = std::move(loaded);
+  reviewed_ = catalog.generation();
+}
+
+bool Publisher::has_work(const Catalog& catalog) {
+  review(catalog);
+  return any_pending_ || !stale_.empty();
+}
+
+std::vector<Publisher::Pending> Publisher::pending(const Catalog& catalog) {
+  review(catalog);
+  std::vector<Pending> result;
+  for (const auto& module : catalog.modules()) {
+    if (!states_[module->id()].pending) continue;
+    result.push_back({module->id(), {}});
+    if (const LineTable* lines = lines_of(*module)) result.back().sources = lines->files();
+  }
+  return result;
+}
+
+std::string Publisher::publish(const Catalog& catalog, u32 id, const std::string& path,
+                               std::map<std::string, std::string> sources) {
+  const auto found = std::ranges::find(catalog.modules(), id, &Module::id);
+  if (found == catalog.modules().end()) throw Unavailable("that module has been unloaded");
+  Module& module = **found;
+  State& state = states_[id];
+  state.pending = false;
+  reviewed_.reset();
+  std::set<const Function*> functions;
+  for (const Function& function : module.functions()) {
+    if (module.is_loaded(function) && state.shown.insert(&function).second)
+      functions.insert(&function);
+  }
+  std::string complaint;
+  Bytes symbols;
+  try {
+    symbols = translate(module, functions, {std::move(sources), interest_.labels});
+  } catch (const FormatError& error) {
+    complaint = "The debug information of GPU module " + std::to_string(id) +
+                " cannot be translated: " + error.what() +
+                ". Its functions have names but no lines or variables; try rebuilding it.";
+    symbols = translate_names(module, functions);
+  }
+  write_file(path, symbols);
+  state.files.push_back(path);
+  return complaint;
+}
+
+std::vector<std::string> Publisher::take_stale_files() { return std::exchange(stale_, {}); }
+
+void Publisher::reset() {
+  for (auto& entry : states_) withdraw(entry.second);
+  states_.clear();
+  reviewed_.reset();
+  any_pending_ = false;
+}
+
+}  // namespace cudaext

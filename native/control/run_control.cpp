@@ -1,0 +1,382 @@
+#include "control/run_control.h"
+
+namespace cudaext {
+namespace {
+
+using Cause = Stop::Cause;
+using Progress = Stepper::Progress;
+constexpr std::chrono::seconds kFaultCheckPeriod(2);
+
+}  // namespace
+
+RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace)
+    : device_(device),
+      program_(program),
+      focus_(focus),
+      workspace_(workspace),
+      breakpoints_(workspace.breakpoints),
+      launches_(program, workspace.launches),
+      events_(device, workspace, launches_,
+              [this] {
+                if (!in_transition) hold();
+                return fault_.has_value() && !in_transition;
+              }),
+      next_fault_check_(Clock::now() + kFaultCheckPeriod) {}
+
+void RunControl::hold() {
+  if (device_.suspended()) return;
+  device_.suspend();
+  // Resuming wipes a fault, and the program then goes on as if all were well. So always look.
+  fault_ = find_fault(program_, [&](const Warp& warp) {
+    return device_.breakpoints().contains({warp.id.device, warp.pc[warp.leader()]});
+  });
+  for (const Warp& warp : device_.warps()) {
+    if (!warp.broken) continue;
+    breakpoints_.park(warp);
+    if (launches_.claim(warp)) launch_queue_.push_back(warp.id);
+  }
+}
+
+void RunControl::begin_detach() {
+  hold();
+  device_.set_breakpoints({});
+  device_.announce_launches(false);
+  focus_.clear();
+  stepper_.reset();
+  mode_ = Mode::kStopped;
+  in_transition = true;
+}
+
+void RunControl::shown() {
+  settle();
+  shown_ = true;
+  focus_.pretended_pc.reset();
+  owner_warp_.reset();
+  if (!focus_.lane()) return;
+  owner_warp_ = focus_.view()->warp();
+  owner_lane_ = focus_.lane()->lane;
+  owner_stack_ = focus_.view()->stack().pcs();
+}
+
+std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
+  std::set<LiveDevice::Site> sites = launches_.sites();
+  std::set<u64> addresses = breakpoints_.addresses();
+  addresses.insert(extra.begin(), extra.end());
+  for (const u64 address : addresses) {
+    // gdb also sends host addresses, when a breakpoint is given by address.
+    for (const CodePlace& place : workspace_.catalog.places(address)) {
+      sites.emplace(place.module->origin().device, address);
+    }
+  }
+  for (const LiveDevice::Site& site : refused_) sites.erase(site);
+  return sites;
+}
+
+bool RunControl::plant(const std::set<u64>& extra) {
+  const std::set<LiveDevice::Site> sites = wanted_sites(extra);
+  if (sites != device_.breakpoints()) hold();
+  for (const LiveDevice::Site& site : device_.set_breakpoints(sites)) {
+    refused_.insert(site);
+    workspace_.warnings.push_back(
+        "The driver refuses a GPU breakpoint at " + hex(site.second) +
+        ", so it will not fire. GPU instructions start at multiples of 16.");
+  }
+  return std::ranges::all_of(extra, [&](u64 address) {
+    const std::vector<CodePlace> places = workspace_.catalog.places(address);
+    return !places.empty() && !refused_.contains({places.front().module->origin().device, address});
+  });
+}
+
+void RunControl::start_stepper(LaneId lane, Stepper::Goal goal) {
+  const std::optional<Warp> warp = device_.warp(lane.warp);
+  if (!warp) throw Unavailable("that thread has exited");
+  stepper_.emplace(program_, device_, *warp, lane.lane, std::move(goal),
+                   [this](const std::set<u64>& extra) { return plant(extra); });
+}
+
+void RunControl::proceed(u32 signal) {
+  mode_ = Mode::kRunning;
+  step_owed_ = at_condition_ = false;
+  if (fault_reported_ && signal != 0) return queue({Cause::kKilled, signal, {}});
+  if (fault_reported_) fault_.reset();  // The user has suppressed the signal.
+  fault_reported_ = false;
+  if (const std::optional<LaneId> lane = focus_.lane()) breakpoints_.dismiss(*lane);
+  focus_.clear();
+
+  const std::set<u64> addresses = breakpoints_.addresses();
+  const bool for_one_lane = std::ranges::any_of(addresses, [&](u64 address) {
+    return breakpoints_.is_momentary(address) && !workspace_.catalog.places(address).empty();
+  });
+  if (!for_one_lane || !owner_warp_) return;
+  hold();
+  const std::optional<Warp> warp = device_.warp(owner_warp_->id);
+  if (!warp || !warp->same_block(*owner_warp_) || !warp->has(owner_lane_))
+    return queue({Cause::kExited, 0, {}});
+  start_stepper({warp->id, owner_lane_}, {{}, addresses, false});
+  mode_ = Mode::kStepping;
+}
+
+// gdb leaves a breakpoint by stepping one instruction. Really doing that would carry off the
+// warp's other lanes, which have yet to be tested. If gdb has rejected the hit by itself, a move
+// of one byte satisfies it. If the user has seen the hit, this may be `stepi`: report the next
+// instruction, and take the step when someone looks.
+bool RunControl::pretend_step() {
+  if (!std::exchange(at_condition_, false)) return false;
+  const u64 pc = focus_.view()->pc();
+  const u64 next = pc + kInstructionSize;
+  if (shown_ && (program_.flow(focus_.lane()->warp.device, pc) != sass::Flow::kNext ||
+                 breakpoints_.has(next)))
+    return false;
+  focus_.pretended_pc = shown_ ? next : pc + 1;
+  step_owed_ = shown_;
+  held_ = {Cause::kStep, Stop::kTrap, {}};
+  return true;
+}
+
+void RunControl::settle() {
+  const std::optional<LaneId> lane = focus_.lane();
+  if (!std::exchange(step_owed_, false) || !lane) return;
+  start_stepper(*lane, {{}, {}, true});
+  stepper_->advance();
+  take_in_step();
+  stepper_.reset();
+  focus_.select(*lane);
+  breakpoints_.dismiss(*lane);
+}
+
+void RunControl::step(Range range) {
+  settle();
+  mode_ = Mode::kStepping;
+  const std::optional<LaneId> lane = focus_.lane();
+  if (held_) return;
+  if (!lane) return queue({});
+  if (range.empty() && pretend_step()) return;
+  at_condition_ = false;
+  focus_.clear();
+  start_stepper(*lane,
+                {range, range.empty() ? std::set<u64>() : breakpoints_.addresses(), range.empty()});
+}
+
+Stop RunControl::interrupt() {
+  if (stepper_ && !held_) {
+    hold();
+    const Progress progress =
+        ran_free_ && stepper_->caught() ? stepper_->check() : Progress::kMoving;
+    if (progress == Progress::kArrived || stepper_->check() == Progress::kExited)
+      finish_step(stepper_->check());
+  }
+  // Other stops keep until gdb resumes the thread, when it is sure to have their symbols.
+  if (held_ && (held_->cause == Cause::kStep || held_->cause == Cause::kExited ||
+                (stepper_ && held_->lane == stepper_->lane())))
+    return deliver();
+  Stop stop;
+  if (stepper_ && stepper_->check() != Progress::kExited) {
+    focus_.select(stepper_->lane());
+    // gdb insists that a thread which is still stepping a range be inside it.
+    const Range range = stepper_->goal().range;
+    if (!range.empty() && !range.contains(focus_.view()->pc()))
+      stop = {Cause::kStep, Stop::kTrap, {}};
+  }
+  stepper_.reset();
+  free_run_stops_.clear();
+  mode_ = Mode::kStopped;
+  return stop;
+}
+
+void RunControl::queue(Stop stop) {
+  held_ = stop;
+  Focus trial(program_);
+  if (stop.cause == Cause::kFault) trial.select(*fault_);
+  if (stop.lane) trial.select(*stop.lane);
+  if (LaneView* view = trial.view()) workspace_.require_symbols(view->stack());
+}
+
+Stop RunControl::deliver() {
+  const Stop stop = *std::exchange(held_, std::nullopt);
+  if (stop.lane) {
+    focus_.select(*stop.lane);
+    breakpoints_.dismiss(*stop.lane);
+    LaneView& view = *focus_.view();
+    at_condition_ = stop.cause == Cause::kBreakpoint && breakpoints_.is_conditional(view.pc());
+    const size_t depth = view.stack().pcs().size();
+    if (stepper_ && stop.lane == stepper_->lane() && depth < owner_stack_.size() &&
+        owner_stack_[owner_stack_.size() - depth] == view.pc()) {
+      const size_t callee = owner_stack_.size() - depth - 1;
+      const CodePlace left = workspace_.catalog.place(stop.lane->warp.device,
+                                                      owner_stack_[callee] - (callee == 0 ? 0 : 1));
+      if (left && left.module->layouts.contains(left.function))
+        view.set_returned(left.module->layouts[left.function]);
+    }
+  }
+  if (stop.cause == Cause::kFault) {
+    fault_reported_ = true;
+    focus_.select(*fault_);
+    // gdb hides inlined calls that begin at the PC, as not yet entered. This one has been.
+    const CodePlace place =
+        workspace_.catalog.place(fault_->lane.warp.device, fault_->pc.value_or(0));
+    if (place && place.module->level() != DebugLevel::kNone) {
+      const LineTable::Row* row = place.module->lines().row_at(place.link);
+      if (row != nullptr && row->address == place.link) focus_.pretended_pc = *fault_->pc + 1;
+    }
+  }
+  stepper_.reset();
+  free_run_stops_.clear();
+  mode_ = Mode::kStopped;
+  shown_ = false;
+  return stop;
+}
+
+void RunControl::take_in_step() {
+  bool faulted = stepper_->trapped();
+  for (const Warp& warp : stepper_->moved()) {
+    breakpoints_.park(warp);
+    const u64 pc = warp.pc[warp.leader()];
+    faulted |= warp.exception != 0;
+    // Running to a stop, a warp can meet a trap instruction first.
+    faulted |= warp.broken && !stepper_->was_sent_to(pc) &&
+               !device_.breakpoints().contains({warp.id.device, pc}) &&
+               program_.flow(warp.id.device, pc - kInstructionSize) == sass::Flow::kTrap;
+  }
+  if (!faulted && stepper_->check() != Progress::kExited) return;
+  fault_ = find_fault(program_, [&](const Warp& warp) {
+    return !faulted || std::ranges::count(stepper_->moved(), warp.id, &Warp::id) == 0;
+  });
+}
+
+void RunControl::finish_step(Progress progress) {
+  const Stepper::Goal& goal = stepper_->goal();
+  if (progress == Progress::kExited)
+    return queue({Cause::kExited, goal.range.empty() ? 0 : Stop::kTrap, {}});
+  const LaneId lane = stepper_->lane();
+  const bool hit =
+      !goal.single && breakpoints_.has(device_.warp(lane.warp).value_or(Warp{}).pc[lane.lane]);
+  queue({hit ? Cause::kBreakpoint : Cause::kStep, Stop::kTrap, lane});
+}
+
+void RunControl::tick_stepping() {
+  ran_free_ = false;
+  const Progress progress = stepper_->advance();
+  take_in_step();
+  if (fault_) return;
+  if (progress == Progress::kArrived || progress == Progress::kExited) return finish_step(progress);
+  if (progress == Progress::kNeedsAll) {
+    free_run_stops_ = stepper_->free_run_stops();
+    mode_ = Mode::kRunning;
+  } else if (!stepper_->goal().single) {
+    const auto found =
+        breakpoints_.next_hit(program_, Breakpoints::Audience::kTested, &stepper_->moved());
+    if (found.hit) queue({Cause::kBreakpoint, Stop::kTrap, found.hit});
+  }
+}
+
+// Under -G, go on to the end of the prologue, where `break KERNEL` stops too.
+void RunControl::stop_at_launch(WarpId id) {
+  std::optional<Warp> warp = device_.warp(id);
+  if (!warp) return;
+  const LaneId lane{id, warp->leader()};
+  const CodePlace entry = workspace_.catalog.place(id.device, warp->pc[lane.lane]);
+  if (entry && entry.module->layouts.contains(entry.function) &&
+      entry.module->layouts[entry.function].body > entry.link) {
+    const u64 body = entry.module->address_of(entry.module->layouts[entry.function].body);
+    start_stepper(lane, {{}, {body}, false});
+    for (Progress progress = Progress::kMoving; progress == Progress::kMoving && !fault_;) {
+      progress = stepper_->advance();
+      take_in_step();
+    }
+    stepper_.reset();
+    warp = device_.warp(id);
+  }
+  if (!warp || fault_) return;
+  const u64 pc = warp->pc[lane.lane];
+  const bool also_hit =
+      breakpoints_.has(pc) && !breakpoints_.is_conditional(pc) && !breakpoints_.is_momentary(pc);
+  queue({Cause::kLaunch, also_hit ? Stop::kTrap : 0, lane});
+}
+
+void RunControl::tick_running() {
+  const auto start = Clock::now();
+  if (!device_.suspended()) {
+    // A fault in a warp that has exited raises no event, so look now and then.
+    if (start >= next_fault_check_) hold();
+    plant(free_run_stops_);
+    if (!device_.suspended() || fault_) return;
+  }
+  if (stepper_ && ran_free_) {
+    const bool caught = stepper_->caught();
+    const Progress progress = stepper_->check();
+    if (progress == Progress::kExited || (caught && progress == Progress::kArrived))
+      return finish_step(progress);
+    if (caught) {
+      mode_ = Mode::kStepping;
+      return;
+    }
+  }
+  if (!launch_queue_.empty()) {
+    const WarpId first = launch_queue_.front();
+    launch_queue_.pop_front();
+    return stop_at_launch(first);
+  }
+  using Audience = Breakpoints::Audience;
+  Audience audience = Audience::kEveryone;
+  if (stepper_)
+    audience = stepper_->goal().range.empty() ? Audience::kConditional : Audience::kTested;
+  const Breakpoints::Search search = breakpoints_.next_hit(program_, audience);
+  if (search.hit) return queue({Cause::kBreakpoint, Stop::kTrap, search.hit});
+  if (!search.finished) return;
+  plant(free_run_stops_);
+  breakpoints_.release();
+  program_.trapped.reset();
+  device_.resume();
+  ran_free_ = true;
+  next_fault_check_ =
+      Clock::now() + std::max<Clock::duration>(kFaultCheckPeriod, 50 * (Clock::now() - start));
+}
+
+/// Announcements slow every launch, so they are on only while something depends on them.
+void RunControl::watch_launches() {
+  const LaunchPolicy& policy = workspace_.launches;
+  const bool unexplained = std::ranges::any_of(breakpoints_.user_sites(), [&](const auto& site) {
+    return !breakpoints_.was_reached(site.first) && !launches_.may_have_run(site.first);
+  });
+  device_.announce_launches(policy.log || policy.any_breaks() || unexplained);
+}
+
+void RunControl::answer_events(Service service) {
+  if (!in_transition) {
+    // Without gdb's breakpoints, the GPU must not start what the host is about to launch.
+    if (service == Service::kStopped) {
+      hold();
+    } else if (!stepper_ || mode_ == Mode::kRunning) {
+      plant(free_run_stops_);
+    }
+  }
+  events_.acknowledge();
+}
+
+std::optional<Stop> RunControl::tick(Service service) {
+  events_.pump();
+  const auto gated = [&] {
+    return service == Service::kBusy ||
+           (service == Service::kAvailable && workspace_.needs_service());
+  };
+  if (gated()) return {};
+  if (!in_transition && (events_.awaited() || mode_ != Mode::kStopped)) watch_launches();
+  if (events_.awaited()) answer_events(service);
+  if (mode_ == Mode::kStopped || in_transition) return {};
+  if (!held_ && !fault_) {
+    mode_ == Mode::kStepping&& stepper_ ? tick_stepping() : tick_running();
+  }
+  if (!held_ && fault_) {
+    queue(fault_reported_ ? Stop{Cause::kKilled, fault_->signal, {}}
+                          : Stop{Cause::kFault, fault_->signal, {}});
+  }
+  if (held_ && !gated()) return deliver();
+  return {};
+}
+
+Clock::time_point RunControl::next_tick(Service service) {
+  if (mode_ == Mode::kStopped || service == Service::kBusy) return Clock::time_point::max();
+  return device_.suspended() || held_ ? Clock::now() : next_fault_check_;
+}
+
+}  // namespace cudaext

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "control/events.h"
+#include "control/stepper.h"
+#include "control/stop.h"
+#include "view/focus.h"
+
+namespace cudaext {
+
+/// Runs and stops a live GPU as gdb asks. Nothing here waits: requests set a mode, and each
+/// tick() does a bounded piece of the work.
+///
+/// gdb stops and restarts all threads for reasons of its own, and suspending the hardware takes
+/// tens of milliseconds. So the hardware runs on after interrupt(), until someone needs to look.
+class RunControl {
+ public:
+  /// What gdb's service thread is doing. While it runs, the plugin can be asked for symbols.
+  enum class Service : u8 { kStopped, kAvailable, kBusy };
+
+  RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace);
+
+  void proceed(u32 signal);
+  /// An empty range steps one instruction.
+  void step(Range range);
+  Stop interrupt();
+  /// The next stop to report, if there is one.
+  std::optional<Stop> tick(Service service);
+  /// When tick() next has something to do without being woken.
+  Clock::time_point next_tick(Service service);
+
+  /// Suspends the devices, if they run, and takes in their faults and hits.
+  void hold();
+  /// The user sees the present stop.
+  void shown();
+  /// The user has moved the focus.
+  void refocused() {
+    at_condition_ = false;
+    shown();
+  }
+  /// Takes a step that gdb has been told is already taken.
+  void settle();
+
+  /// Takes out the breakpoints, which the driver would leave behind.
+  void begin_detach();
+
+  const std::optional<Fault>& fault() const { return fault_; }
+  bool stop_waiting() const {
+    return held_ || !launch_queue_.empty() || (fault_ && !fault_reported_);
+  }
+  EventPump& events() { return events_; }
+  const Launches& launches() const { return launches_; }
+  /// While attaching or detaching, the program runs and events are answered at once.
+  bool in_transition = false;
+
+ private:
+  enum class Mode : u8 { kStopped, kStepping, kRunning };
+
+  std::set<LiveDevice::Site> wanted_sites(const std::set<u64>& extra);
+  bool plant(const std::set<u64>& extra);
+  void answer_events(Service service);
+  void watch_launches();
+  void start_stepper(LaneId lane, Stepper::Goal goal);
+  bool pretend_step();
+  void tick_stepping();
+  void tick_running();
+  void finish_step(Stepper::Progress progress);
+  void take_in_step();
+  void stop_at_launch(WarpId id);
+  void queue(Stop stop);
+  Stop deliver();
+
+  LiveDevice& device_;
+  Program& program_;
+  Focus& focus_;
+  Workspace& workspace_;
+  Breakpoints& breakpoints_;
+  Launches launches_;
+  EventPump events_;
+
+  Mode mode_ = Mode::kStopped;
+  std::optional<Stepper> stepper_;
+  std::set<u64> free_run_stops_;
+  bool ran_free_ = false;
+  std::optional<Stop> held_;  ///< Found, and waiting for symbols or for gdb to resume the thread.
+  std::deque<WarpId> launch_queue_;
+  std::optional<Fault> fault_;
+  bool fault_reported_ = false;
+  std::set<LiveDevice::Site> refused_;
+  Clock::time_point next_fault_check_;
+
+  /// The lane that the user last looked at, which gdb's own breakpoints are for.
+  std::optional<Warp> owner_warp_;
+  u32 owner_lane_ = 0;
+  std::vector<u64> owner_stack_;
+  bool at_condition_ = false;  ///< The focus was reported at a breakpoint with a condition.
+  bool shown_ = false;
+  bool step_owed_ = false;
+};
+
+}  // namespace cudaext

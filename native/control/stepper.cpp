@@ -1,0 +1,183 @@
+#include "control/stepper.h"
+
+namespace cudaext {
+namespace {
+
+using sass::Flow;
+/// A driver call takes about 15 ms, and a loop costs one for each turn.
+constexpr std::chrono::milliseconds kBudget(1500);
+
+u64 leader_pc(const Warp& warp) { return warp.pc[warp.leader()]; }
+
+}  // namespace
+
+Stepper::Stepper(const Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
+                 Plant plant)
+    : program_(program),
+      device_(device),
+      start_(warp),
+      lane_{warp.id, lane},
+      goal_(std::move(goal)),
+      plant_(std::move(plant)),
+      start_pc_(program.shown_pc(warp, lane)),
+      give_up_(Clock::now() + kBudget) {
+  if (goal_.single) goal_.range = {start_pc_, start_pc_ + kInstructionSize};
+}
+
+std::optional<Warp> Stepper::current() const {
+  std::optional<Warp> warp = device_.warp(lane_.warp);
+  if (warp && warp->same_block(start_) && warp->has(lane_.lane)) return warp;
+  return {};
+}
+
+bool Stepper::is_goal(u64 pc) const {
+  return goal_.stops.contains(pc) || (!goal_.range.empty() && !goal_.range.contains(pc));
+}
+
+Stepper::Progress Stepper::check() {
+  const std::optional<Warp> warp = current();
+  if (!warp) return Progress::kExited;
+  const u64 pc = program_.shown_pc(*warp, lane_.lane);
+  has_moved_ |= pc != start_pc_;
+  const bool settled = warp->runs(lane_.lane) && pc == warp->pc[lane_.lane];
+  return has_moved_ && settled && (goal_.single || is_goal(pc)) ? Progress::kArrived
+                                                                : Progress::kMoving;
+}
+
+Stepper::Progress Stepper::advance() {
+  moved_.clear();
+  sent_to_.reset();
+  const std::optional<Warp> warp = current();
+  if (!warp) return Progress::kExited;
+  const u32 gpu = lane_.warp.device;
+  const u64 pc = program_.shown_pc(*warp, warp->leader());
+  const Flow flow = program_.flow(gpu, pc);
+  // A free run would pass over a breakpoint at the call or return that the lane is about to make.
+  const bool must_step = warp->runs(lane_.lane) && flow != Flow::kNext && flow != Flow::kBranch &&
+                         flow != Flow::kBarrier;
+  if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0) return Progress::kNeedsAll;
+  if (!(flow == Flow::kBarrier ? pass_barrier(*warp, pc) : move(*warp))) return Progress::kNeedsAll;
+  if (flow != Flow::kBarrier && warp->runs(lane_.lane)) {
+    has_moved_ = true;
+    trapped_ = flow == Flow::kTrap && !program_.instruction(gpu, pc)->guarded();
+  }
+  return check();
+}
+
+/// Whether the warp is about to call printf, malloc or the like, which have no code that we see.
+bool Stepper::calls_driver(const Warp& warp) const {
+  const u64 pc = leader_pc(warp);
+  const auto call = program_.instruction(warp.id.device, pc);
+  if (!call || (call->flow() != Flow::kCall && call->flow() != Flow::kIndirectCall)) return false;
+  u64 target = call->target(pc);
+  if (call->flow() == Flow::kIndirectCall) {
+    const LaneId leader{warp.id, warp.leader()};
+    target = u64{device_.read_register(leader, RegisterFile::kGeneral, call->a() + 1)} << 32 |
+             device_.read_register(leader, RegisterFile::kGeneral, call->a());
+  }
+  const CodePlace callee = program_.catalog.place(warp.id.device, target);
+  return !callee || callee.module->origin().system;
+}
+
+/// Diverged lanes take over when the active ones wait for them, so they need halting too.
+std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp) const {
+  const sass::Decode decode = program_.decoder(warp.id.device);
+  const bool ours = warp.id == lane_.warp;
+  std::set<u64> starts;
+  for (const u32 lane : bits_of(warp.valid)) starts.insert(warp.pc[lane]);
+  std::set<u64> all;
+  for (const u64 start : starts) {
+    const bool followed = ours && start == warp.pc[lane_.lane];
+    std::optional<std::set<u64>> found;
+    if (start == leader_pc(warp) && calls_driver(warp)) {
+      found = {start + kInstructionSize};
+    } else {
+      found = sass::frontier(decode, start, [&](u64 pc) { return followed && is_goal(pc); });
+    }
+    if (!found) return {};
+    all.merge(*found);
+    if (followed && !warp.runs(lane_.lane)) all.insert(start);
+  }
+  return all;
+}
+
+bool Stepper::run_to(const std::vector<Warp>& warps, const std::set<u64>& stops) {
+  // The driver refuses to run a warp to where it already is. The other stops are breakpoints.
+  const auto target = std::ranges::find_if(stops, [&](u64 stop) {
+    return std::ranges::none_of(warps, [&](const Warp& warp) { return leader_pc(warp) == stop; });
+  });
+  if (target == stops.end()) return false;
+  std::set<u64> others = stops;
+  others.erase(*target);
+  u64 slots = 0;
+  for (const Warp& warp : warps) slots |= u64{1} << warp.id.slot;
+  if (!plant_(others) || !device_.run_until(warps.front().id, slots, *target)) return false;
+  sent_to_ = *target;
+  note_moved(warps);
+  return true;
+}
+
+bool Stepper::move(const Warp& warp) {
+  const std::optional<std::set<u64>> stops = frontier_of(warp);
+  const bool one_step =
+      goal_.single && warp.id == lane_.warp && warp.runs(lane_.lane) && !calls_driver(warp);
+  if (stops && !one_step && run_to({warp}, *stops)) return true;
+  if (calls_driver(warp) || !plant_({}) || !device_.step({warp.id, warp.leader()})) return false;
+  note_moved({warp});
+  return true;
+}
+
+// The driver can step over a barrier, but blocks until the last warp arrives, which may be never.
+// So bring the block's other warps up to it first.
+bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
+  const u32 gpu = warp.id.device;
+  if (!program_.instruction(gpu, pc)->barrier()) return false;
+  std::vector<Warp> behind;
+  std::vector<Warp> ready;
+  std::set<u64> stops;
+  std::set<u64> beyond;
+  for (const Warp& other : program_.block_of(warp)) {
+    if (program_.waits_at_barrier(other, other.leader())) continue;
+    if (program_.flow(gpu, leader_pc(other)) == Flow::kBarrier) {
+      ready.push_back(other);
+      beyond.insert(leader_pc(other) + kInstructionSize);
+    } else if (std::optional<std::set<u64>> found = frontier_of(other)) {
+      behind.push_back(other);
+      stops.merge(*found);
+    } else {
+      return move(Warp(other));
+    }
+  }
+  if (!behind.empty()) return run_to(behind, stops) || move(behind.front());
+  return !ready.empty() && run_to(ready, beyond);
+}
+
+void Stepper::note_moved(const std::vector<Warp>& warps) {
+  for (const Warp& before : warps) {
+    if (const std::optional<Warp> after = device_.warp(before.id)) moved_.push_back(*after);
+  }
+}
+
+std::set<u64> Stepper::free_run_stops() const {
+  std::set<u64> stops = goal_.stops;
+  if (goal_.range.empty()) return stops;
+  stops.merge(sass::exits(program_.decoder(lane_.warp.device), goal_.range));
+  // A lane that is already at its goal, but held there, may pass a breakpoint planted under it.
+  const std::optional<Warp> warp = current();
+  if (warp && is_goal(warp->pc[lane_.lane])) {
+    const u64 pc = warp->pc[lane_.lane];
+    stops.insert(pc);
+    stops.merge(sass::exits(program_.decoder(lane_.warp.device), {pc, pc + kInstructionSize}));
+  }
+  return stops;
+}
+
+bool Stepper::caught() {
+  const std::optional<Warp> warp = current();
+  if (!warp || !warp->broken || !warp->runs(lane_.lane)) return false;
+  has_moved_ = true;
+  give_up_ = Clock::now() + kBudget;
+  return true;
+}
+
+}  // namespace cudaext

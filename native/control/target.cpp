@@ -1,0 +1,108 @@
+#include "control/target.h"
+
+#include <unistd.h>
+
+namespace cudaext {
+namespace {
+
+void retire_all(Workspace& workspace) {
+  workspace.catalog.retire([](const Module&) { return true; });
+  workspace.publisher.reset();
+}
+
+}  // namespace
+
+Target::Target(Workspace& workspace, const Descriptor& dump) try
+    : workspace_(workspace), file_(dump) {
+  auto contents = std::make_unique<Dump>(file_->bytes());
+  workspace.catalog = {};
+  for (std::string& complaint : contents->add_modules(workspace.catalog)) {
+    workspace.warnings.push_back(std::move(complaint));
+  }
+  device_ = std::move(contents);
+  program_ = std::make_unique<Program>(*device_, workspace.catalog);
+  focus_ = std::make_unique<Focus>(*program_);
+  dump_fault_ = find_fault(*program_, [](const Warp&) { return false; });
+  const std::vector<Warp>& warps = device_->warps();
+  if (dump_fault_) {
+    focus_->select(*dump_fault_);
+  } else if (!warps.empty()) {
+    const auto broken = std::ranges::find_if(warps, &Warp::broken);
+    const Warp& first = broken != warps.end() ? *broken : warps.front();
+    focus_->select(LaneId{first.id, first.leader()});
+  }
+  if (LaneView* view = focus_->view()) workspace.require_symbols(view->stack());
+} catch (const Error&) {
+  retire_all(workspace);
+}
+
+Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid)
+    : workspace_(workspace),
+      pid_(pid),
+      driver_(std::move(driver)),
+      device_(std::make_unique<LiveDevice>(*driver_)),
+      program_(std::make_unique<Program>(*device_, workspace.catalog)),
+      focus_(std::make_unique<Focus>(*program_)),
+      control_(std::make_unique<RunControl>(live(), *program_, *focus_, workspace)) {
+  workspace.catalog = {};
+  workspace.breakpoints.forget_history();
+  for (const u32 device : live().withheld()) {
+    workspace.warnings.push_back("GPU " + std::to_string(device) + " " + driver_->warning() +
+                                 ". Its kernels run, but cannot be debugged.");
+  }
+  if (live().withheld().empty() && !driver_->warning().empty()) {
+    workspace.warnings.push_back("A GPU " + driver_->warning() + ".");
+  }
+}
+
+Target::~Target() {
+  retire_all(workspace_);
+  workspace_.breakpoints.release();
+  if (!control_ || !process_lives()) return;
+  try {  // Leave a process that lives on as free to run as the driver allows.
+    if (!live().breakpoints().empty()) live().suspend();
+    live().set_breakpoints({});
+    live().acknowledge();
+    live().resume();
+  } catch (const Error&) {
+    return;
+  }
+}
+
+Program& Target::stopped() {
+  if (control_) {
+    control_->hold();
+    control_->settle();
+  }
+  return *program_;
+}
+
+void Target::select(LaneId lane) {
+  stopped();
+  focus_->select(lane);
+  workspace_.require_symbols(focus_->view()->stack());
+  if (control_) control_->refocused();
+}
+
+void Target::select_fault() {
+  const std::optional<Fault> found = fault();
+  if (!found) throw Unavailable("There is no GPU fault.");
+  focus_->select(*found);
+  if (LaneView* view = focus_->view()) workspace_.require_symbols(view->stack());
+  if (control_) control_->refocused();
+}
+
+std::optional<Fault> Target::fault() { return control_ ? control_->fault() : dump_fault_; }
+
+LiveDevice& Target::live() {
+  if (!driver_) throw Unavailable("That needs a running program; this is a GPU core dump.");
+  return static_cast<LiveDevice&>(*device_);
+}
+
+bool Target::process_lives() const {
+  std::array<char, 1> unused{};
+  return readlink(("/proc/" + std::to_string(pid_) + "/exe").c_str(), unused.data(),
+                  unused.size()) > 0;
+}
+
+}  // namespace cudaext

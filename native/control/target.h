@@ -1,0 +1,48 @@
+#pragma once
+
+#include "control/run_control.h"
+#include "device/dump.h"
+
+namespace cudaext {
+
+/// What is being debugged: a core dump, or a process whose GPUs are live.
+class Target {
+ public:
+  /// Opens a dump and focuses on its fault, or else on its first thread.
+  Target(Workspace& workspace, const Descriptor& dump);
+  /// Takes an initialised driver.
+  Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid);
+  Target(const Target&) = delete;
+  Target& operator=(const Target&) = delete;
+  ~Target();
+
+  /// With the devices stopped, ready to be read.
+  Program& stopped();
+  Focus& focus() { return *focus_; }
+  void select(LaneId lane);
+  void select_fault();
+  std::optional<Fault> fault();
+
+  /// Null for a dump.
+  RunControl* control() { return control_.get(); }
+  /// These throw for a dump.
+  LiveDevice& live();
+  Driver& driver() { return live(), *driver_; }
+  /// For what needs no stop.
+  Device& device() { return *device_; }
+  /// False once the process is on its way out, when the driver's complaints mean nothing.
+  bool process_lives() const;
+
+ private:
+  Workspace& workspace_;
+  u32 pid_ = 0;
+  std::optional<MappedFile> file_;
+  std::unique_ptr<Driver> driver_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Program> program_;
+  std::unique_ptr<Focus> focus_;
+  std::unique_ptr<RunControl> control_;
+  std::optional<Fault> dump_fault_;
+};
+
+}  // namespace cudaext

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "control/breakpoints.h"
+#include "control/launches.h"
+#include "control/publisher.h"
+#include "view/call_stack.h"
+
+namespace cudaext {
+
+/// What the stub, the plugin and the run in progress share. It outlives a run.
+struct Workspace {
+  Catalog catalog;
+  Publisher publisher;
+  Breakpoints breakpoints;
+  LaunchPolicy launches;
+  std::vector<std::string> warnings;
+  std::vector<std::string> log;
+  /// The plugin has work of its own to do before the GPU next runs.
+  bool service_requested = false;
+
+  bool needs_service() {
+    return service_requested || !warnings.empty() || !log.empty() || publisher.has_work(catalog);
+  }
+  /// Has symbols made for every frame of `stack`.
+  void require_symbols(CallStack& stack) {
+    for (size_t frame = 0; frame < stack.pcs().size(); ++frame) {
+      if (const CodePlace place = stack.place(frame)) publisher.require(*place.module);
+    }
+  }
+};
+
+}  // namespace cudaext

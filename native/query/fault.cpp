@@ -1,0 +1,129 @@
+#include "query/fault.h"
+
+#include <cudadebugger.h>
+
+#include "query/guilt.h"
+
+namespace cudaext {
+namespace {
+
+// gdb's signal numbers, which are not the host's.
+constexpr u32 kSigIll = 4;
+constexpr u32 kSigAbrt = 6;
+constexpr u32 kSigBus = 10;
+constexpr u32 kSigSegv = 11;
+/// What driver 580 reports for the stack check that -G compiles in.
+constexpr u32 kStackCheck = 2;
+
+struct Kind {
+  u32 code;
+  const char* name;
+  u32 signal;
+};
+constexpr auto kKinds = std::to_array<Kind>({
+    {0, "Trap instruction", kSigIll},
+    {kStackCheck, "Stack overflow", kSigSegv},
+    {4, "Illegal instruction", kSigIll},
+    {5, "Out-of-range address", kSigSegv},
+    {6, "Misaligned address", kSigBus},
+    {7, "Invalid address space", kSigSegv},
+    {8, "Invalid program counter", kSigSegv},
+    {9, "Stack overflow", kSigSegv},
+    {10, "Illegal address", kSigSegv},
+    {12, "Assertion failed", kSigAbrt},
+    {14, "Illegal address", kSigSegv},
+    {17, "Out-of-range cluster address", kSigSegv},
+    {18, "Cluster block not present", kSigSegv},
+    {19, "Stack canary overwritten", kSigAbrt},
+    {20, "Illegal tensor memory access", kSigSegv},
+    {21, "Tensor memory leak", kSigAbrt},
+    {22, "Call needs a newer driver", kSigIll},
+    {23, "Misaligned program counter", kSigBus},
+    {24, "Program counter overflow", kSigSegv},
+    {25, "Misaligned register", kSigIll},
+    {26, "Illegal instruction encoding", kSigIll},
+    {27, "Illegal instruction parameter", kSigIll},
+    {28, "Out-of-range register", kSigIll},
+    {29, "Invalid constant address", kSigSegv},
+    {30, "Illegal address", kSigSegv},
+    {31, "Invalid barrier arrival", kSigIll},
+    {32, "Cluster memory poisoned", kSigBus},
+    {33, "API stack error", kSigSegv},
+    {34, "Block not present", kSigSegv},
+    {35, "Stack overflow", kSigSegv},
+});
+
+Fault named(u32 code) {
+  Fault fault;
+  const auto kind = std::ranges::find(kKinds, code, &Kind::code);
+  fault.code = code;
+  fault.name = kind != kKinds.end() ? kind->name : "GPU exception " + std::to_string(code);
+  fault.signal = kind != kKinds.end() ? kind->signal : kSigSegv;
+  return fault;
+}
+
+bool past_trap(const Program& program, const Warp& warp) {
+  return warp.broken && program.flow(warp.id.device, warp.pc[warp.leader()] - kInstructionSize) ==
+                            sass::Flow::kTrap;
+}
+
+Fault in_warp(Program& program, const Warp& warp) {
+  Fault fault = named(warp.exception);
+  if (!warp.error_pc && past_trap(program, warp)) program.trapped = warp.id;
+  const u32 suspects =
+      warp.exception == CUDBG_EXCEPTION_WARP_ASSERT && (warp.in_syscall & warp.active) != 0
+          ? warp.in_syscall & warp.active
+          : warp.active;
+  fault.lane = {warp.id, suspects != 0 ? std::countr_zero(suspects) : warp.leader()};
+  fault.pc = program.shown_pc(warp, fault.lane.lane);
+  // Every lane that executes a trap or a failed assertion is guilty of it.
+  const bool shared = program.trapped == warp.id || warp.exception == CUDBG_EXCEPTION_WARP_ASSERT;
+  fault.certainty = shared || std::has_single_bit(suspects) ? Fault::Certainty::kCertain
+                                                            : Fault::Certainty::kWarp;
+  if (warp.exception == CUDBG_EXCEPTION_WARP_ASSERT) {
+    add_assertion_text(program, warp, fault);
+  } else if (warp.error_pc) {
+    trace_access(program, warp, fault);
+  } else if (!shared) {
+    fault.details.emplace_back(
+        "The GPU did not record the faulting instruction; it is at or before this one.");
+  }
+  if (fault.name == "Stack overflow") {
+    fault.details.push_back(
+        "The thread is " + std::to_string(program.device.return_addresses(fault.lane).size()) +
+        " calls deep. cudaDeviceSetLimit(cudaLimitStackSize, ...) gives threads more stack.");
+  }
+  if (fault.certainty == Fault::Certainty::kWarp) {
+    fault.details.emplace_back(
+        "The GPU marks the whole warp, and nothing shows which of its threads is guilty.");
+  }
+  return fault;
+}
+
+}  // namespace
+
+std::optional<Fault> find_fault(Program& program,
+                                const std::function<bool(const Warp&)>& stopped_by_us) {
+  const std::vector<Warp>& warps = program.device.warps();
+  for (const bool precise : {true, false}) {
+    for (const Warp& warp : warps) {
+      if (warp.exception != 0 && (warp.error_pc || !precise)) return in_warp(program, warp);
+    }
+  }
+  for (const SmFault& sm : program.device.faults()) {
+    Fault fault = named(sm.exception);
+    fault.lane.warp = {sm.device, sm.sm, 0};
+    fault.pc = sm.pc;
+    fault.details.emplace_back(
+        "The warp had exited by the time the fault was raised, so its thread and values are gone. "
+        "With -G, or under compute-sanitizer, the thread is caught in the act.");
+    return fault;
+  }
+  for (const Warp& warp : warps) {
+    if (warp.broken && !stopped_by_us(warp) && past_trap(program, warp))
+      return in_warp(program, warp);
+  }
+  return {};
+}
+
+}  // namespace cudaext

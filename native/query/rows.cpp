@@ -1,0 +1,121 @@
+#include "query/rows.h"
+
+#include "symbols/names.h"
+
+namespace cudaext {
+namespace {
+
+const LineTable::Row* row_at(Module& module, LinkAddress address) try {
+  return module.lines().row_at(address);
+} catch (const FormatError&) {  // Reported when the module was shown to gdb.
+  return nullptr;
+}
+
+FunctionRow describe_function(const Module& module, const Function& function) {
+  return {qualify(function.name).joined(), function.name, function.kernel,
+          module.address_of(function.code.low)};
+}
+
+ModuleRow describe_module(Module& module, bool unloaded) {
+  ModuleRow row{module.id(),           module.origin(), unloaded,
+                module.architecture(), module.level(),  module.image_size()};
+  row.functions = module.functions().size();
+  for (const Function& function : module.functions()) {
+    if (module.is_loaded(function) && row.loaded_functions++ == 0)
+      row.address = module.address_of(function.code.low);
+    if (!function.kernel || !row.first_kernel.empty()) continue;
+    row.first_kernel = qualify(function.name).joined();
+    if (const auto* first = row_at(module, function.code.low))
+      row.source = module.lines().files()[first->file];
+  }
+  return row;
+}
+
+}  // namespace
+
+std::optional<PlaceRow> describe_place(const CodePlace& place) {
+  if (!place) return {};
+  Module& module = *place.module;
+  PlaceRow row{module.id(),
+               qualify(place.function->name).joined(),
+               module.address_of(place.function->code.low),
+               module.address_of(place.function->code.high),
+               module.architecture(),
+               module.level()};
+  if (const LineTable::Row* line = row_at(module, place.link)) {
+    row.file = module.lines().files()[line->file];
+    row.line = line->line;
+  }
+  return row;
+}
+
+std::string kernel_name(const Catalog& catalog, const Grid& grid) {
+  const CodePlace place = catalog.place(grid.device, grid.entry);
+  return place ? qualify(place.function->name).joined() : hex(grid.entry);
+}
+
+std::vector<KernelRow> describe_kernels(const Program& program) {
+  std::vector<KernelRow> rows;
+  const Warp* last = nullptr;
+  for (const Warp& warp : program.device.warps()) {
+    if (last == nullptr || last->grid != warp.grid || last->id.device != warp.id.device) {
+      const Grid grid = program.device.grid(warp.id.device, warp.grid);
+      rows.push_back({grid, kernel_name(program.catalog, grid)});
+    }
+    if (last == nullptr || !last->same_block(warp)) ++rows.back().blocks;
+    rows.back().threads += std::popcount(warp.valid);
+    last = &warp;
+  }
+  return rows;
+}
+
+std::vector<ModuleRow> describe_modules(const Catalog& catalog) {
+  std::vector<ModuleRow> rows;
+  for (const auto& module : catalog.modules()) rows.push_back(describe_module(*module, false));
+  for (const auto& module : catalog.retired()) rows.push_back(describe_module(*module, true));
+  return rows;
+}
+
+Module& module_by_id(const Catalog& catalog, u32 id) {
+  const auto loaded = std::ranges::find(catalog.modules(), id, &Module::id);
+  if (loaded != catalog.modules().end()) return **loaded;
+  const auto retired = std::ranges::find(catalog.retired(), id, &Module::id);
+  if (retired == catalog.retired().end()) throw Unavailable("that module has been unloaded");
+  return **retired;
+}
+
+std::vector<FunctionRow> describe_functions(const Module& module) {
+  std::vector<FunctionRow> rows;
+  for (const Function& function : module.functions())
+    rows.push_back(describe_function(module, function));
+  return rows;
+}
+
+std::vector<LineRow> describe_lines(Module& module, const std::string& file) {
+  const LineTable& lines = module.lines();
+  std::vector<LineRow> rows;
+  for (const Function& function : module.functions()) {
+    std::set<u32> numbers;
+    for (const LineTable::Row* row : lines.rows_in(function.code)) {
+      const std::string& path = lines.files()[row->file];
+      if (path == file || path.ends_with("/" + file)) numbers.insert(row->line);
+    }
+    for (const u32 number : numbers) rows.push_back({number, describe_function(module, function)});
+  }
+  return rows;
+}
+
+std::pair<std::vector<std::string>, u32> describe_ptx(const CodePlace& place) {
+  if (!place) return {};
+  const Cubin& cubin = place.module->cubin();
+  const LineTable table(cubin.linked(".nv_debug_line_sass"), {});
+  const LineTable::Row* row = table.row_at(place.link);
+  // A linked module has one text for each of its parts, in a section named like the file.
+  ByteSpan text = row != nullptr ? cubin.section(table.files()[row->file]) : ByteSpan{};
+  if (text.empty()) text = cubin.section(".nv_debug_ptx_txt");
+  std::vector<std::string> lines;
+  for (Reader reader(text, "the embedded PTX"); !reader.done();) lines.emplace_back(reader.text());
+  return {lines, row != nullptr ? row->line : 0};
+}
+
+}  // namespace cudaext

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+
+#include "control/target.h"
+#include "remote/packet.h"
+
+namespace cudaext {
+
+/// gdb's remote protocol, in non-stop mode, for a process of two threads.
+///
+/// The focus thread stands for whichever GPU thread is in focus, and running it runs the GPU. The
+/// service thread stops at an internal breakpoint whenever the plugin has work to do, which is the
+/// one moment at which gdb lets symbols be added while a program runs.
+class Stub {
+ public:
+  static constexpr i64 kServiceThread = 1;
+  static constexpr i64 kFocusThread = 2;
+
+  Stub(Workspace& workspace, std::function<void(std::string_view)> send)
+      : workspace_(workspace), send_(std::move(send)) {}
+
+  /// Handles one packet and replies. If the target throws, the reply is an error.
+  void handle(std::string_view payload);
+  /// Moves the target on, and reports what has stopped.
+  void tick();
+  Clock::time_point next_tick();
+
+  /// Null when there is none; the threads then stand for nothing.
+  void set_target(Target* target) { target_ = target; }
+  /// Names the process that the next announce(), or gdb's `attach`, brings into being.
+  void prepare(u32 pid, bool attached);
+  /// Tells gdb of the process in a way that does not stop it.
+  void announce();
+  /// Stops the focus thread, if it runs, to say that GPU debugging has ended.
+  void report_failure();
+  void hang_up();
+
+  bool focus_runs() const { return threads_[kFocusThread - 1].state == Thread::kRunning; }
+  /// The cause of the focus thread's last stop, once.
+  Stop::Cause take_cause() { return std::exchange(cause_, Stop::Cause::kNone); }
+  bool was_detached() const { return detached_; }
+
+ private:
+  struct Thread {
+    enum State : u8 { kAbsent, kRunning, kReported, kStopped } state = kAbsent;
+  };
+  std::string answer(const Request& request);
+  std::string query(const std::string& name);
+  std::string registers();
+  std::string read_memory(u64 address, u64 size);
+  std::string write_memory(u64 address, ByteSpan data);
+  void resume(const std::vector<Request::Action>& actions);
+  void resume_service(const Request::Action& action);
+  void resume_focus(const Request::Action& action);
+  void report(const Stop& stop);
+  void queue_stop(i64 thread, u32 signal, const char* reason);
+  void end_process();
+  std::string thread_id(i64 thread) const;
+  Thread& thread(i64 id) { return threads_[id - 1]; }
+  RunControl* control() const { return target_ != nullptr ? target_->control() : nullptr; }
+  RunControl::Service service();
+
+  Workspace& workspace_;
+  std::function<void(std::string_view)> send_;
+  Target* target_ = nullptr;
+  u32 pid_ = 0;
+  bool attached_ = false;
+  bool detached_ = false;
+  bool acknowledging_ = true;
+  bool held_for_attach_ = false;  ///< The threads count as running only until gdb stops them.
+  std::array<Thread, 2> threads_;
+  i64 selected_ = kFocusThread;
+  u64 service_pc_ = 0;  ///< 0 unless the service thread is at, or leaving, its breakpoint.
+  Stop::Cause cause_ = Stop::Cause::kNone;
+  /// Stop replies that gdb has not acknowledged, with their threads.
+  std::deque<std::pair<i64, std::string>> stops_;
+  bool notified_ = false;
+};
+
+}  // namespace cudaext

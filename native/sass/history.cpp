@@ -1,0 +1,238 @@
+#include "sass/history.h"
+
+#include <array>
+
+namespace cudaext::sass {
+namespace {
+
+constexpr u64 kSize = 16;
+using File = History::File;
+
+enum Operation : u16 {
+  kMov = 0x002,
+  kSel = 0x007,
+  kIadd3 = 0x010,
+  kLea = 0x011,
+  kShf = 0x019,
+  kImad = 0x024,
+  kImadWide = 0x025,
+  kViadd = 0x036,
+  kUmov = 0x082,
+  kUldc = 0x0b9,
+  kR2ur = 0x0ca,
+  kLdc = 0x182,
+  kS2ur = 0x1c3,
+};
+
+bool among(u32 operation, std::initializer_list<u32> list) {
+  return std::ranges::count(list, operation) != 0;
+}
+
+/// Errs towards yes: an instruction that is not known may write four registers.
+bool may_write(const Instruction& in, File file, u32 number) {
+  const u32 op = in.operation();
+  const std::optional<Access> access = in.memory_access();
+  const bool uniform = (op >= 0x080 && op < 0x0c0) || op == kR2ur || op == kS2ur;
+  if ((op >= 0x140 && op < 0x160 && !among(op, {0x14e, 0x155})) || op == 0x118 || op == 0x11d)
+    return false;
+  if (file == File::kPredicate) {
+    // MOV, SEL, PRMT, SHF, float arithmetic, VIADD, HFMA2, conversions, S2R and LDC have no such
+    // field.
+    if (uniform || (access && access->kind != Access::kAtomic) ||
+        among(op,
+              {kMov, kSel, 0x016, kShf, 0x020, 0x021, 0x023, 0x035, kViadd, 0x045, 0x119, kLdc})) {
+      return false;
+    }
+    return in.bits(81, 3) == number || (in.bits(84, 3) == number && !among(op, {kLea, 0x012}));
+  }
+  // The comparisons and PLOP3 write predicates alone.
+  if (uniform != (file == File::kUniform) || among(op, {0x00b, 0x00c, 0x01c, 0x02a, 0x08c}))
+    return false;
+  u32 count = 4;
+  if (access) {
+    count = access->destination == kZeroRegister ? 0 : (access->size + 3) / 4;
+  } else if (op == kLdc || op == kUldc) {
+    count = in.bits(73, 3) == 5 ? 2 : 1;
+  } else if (among(op, {0x005, kImadWide, 0x028, 0x029, 0x02b, 0x0a5, 0x14e})) {
+    count = 2;
+  } else if (op < 0x037 || uniform || among(op, {0x045, 0x119})) {
+    count = 1;
+  }
+  return number - in.destination() < count && in.destination() != kZeroRegister;
+}
+
+struct Lost {};
+
+}  // namespace
+
+/// Throws Lost where a value cannot be established.
+class History::Evaluation {
+ public:
+  Evaluation(const History& history, const Now& now) : history_(history), now_(now) {}
+
+  u32 value(u64 at, File file, u32 number) {
+    static constexpr std::array<u32, 3> kConstant = {kZeroRegister, kZeroUniform, kTrue};
+    if (number == kConstant[file]) return file == kPredicate ? 1 : 0;
+    if (--budget_ < 0) throw Lost{};
+    if (survives(at, file, number)) {
+      if (const Word word = now_.read_register(file, number)) return *word;
+    }
+    while (history_.can_recompute_ && at > history_.function_.low &&
+           !history_.joins_.contains(at)) {
+      const Instruction in = fetch(at -= kSize);
+      if (in.flow() == Flow::kCall || in.flow() == Flow::kIndirectCall) break;
+      if (!may_write(in, file, number) || !executed(at, in)) continue;
+      const u64 result = compute(at, in);
+      if (file != kPredicate) return result >> (number - in.destination() == 1 ? 32 : 0);
+      if (!among(in.operation(), {kIadd3, kLea}) || in.bits(81, 3) != number) break;
+      if (in.operation() == kIadd3 && in.bits(84, 3) != kTrue) break;
+      return result >> 32 != 0 ? 1 : 0;
+    }
+    throw Lost{};
+  }
+
+  bool executed(u64 at, const Instruction& in) { return predicate(at, in, 12) != 0; }
+
+  Instruction fetch(u64 at) const {
+    const std::optional<Instruction> in = history_.decode_(at);
+    if (!in) throw Lost{};
+    return *in;
+  }
+
+ private:
+  bool survives(u64 at, File file, u32 number) const {
+    if (at > now_.pc || now_.pc >= history_.function_.high) return false;
+    for (; at < now_.pc; at += kSize) {
+      const Instruction in = fetch(at);
+      const Flow flow = in.flow();
+      const bool forward = flow == Flow::kBranch && in.target(at) > at;
+      if (flow != Flow::kNext && flow != Flow::kExit && flow != Flow::kBarrier && !forward)
+        return false;
+      if (may_write(in, file, number)) return false;
+    }
+    return true;
+  }
+
+  u64 predicate(u64 at, const Instruction& in, unsigned field) {
+    return (value(at, kPredicate, in.bits(field, 3)) != 0) != in.bit(field + 3) ? 1 : 0;
+  }
+
+  u32 constant(const Instruction& in, u32 extra) const {
+    const Word word = now_.read_constant(in.bits(54, 5), in.bits(38, 16) + extra);
+    if (!word) throw Lost{};
+    return *word;
+  }
+
+  /// Operand b or c. Bits 32-63 hold one of them, as the form says; the other is register 64-71.
+  u32 operand(u64 at, const Instruction& in, bool third, u32 word = 0) {
+    const u32 form = in.form();
+    const auto pair = [&](File file, u32 number, u32 zero) {
+      return value(at, file, number == zero ? zero : number + word);
+    };
+    if (third != (form == 2 || form == 3 || form == 7)) {
+      return pair(kGeneral, in.bits(64, 8), kZeroRegister);
+    }
+    if (form == 1) return pair(kGeneral, in.bits(32, 8), kZeroRegister);
+    if (form == 6 || form == 7) return pair(kUniform, in.bits(32, 6), kZeroUniform);
+    if (form == 3 || form == 5) return constant(in, 4 * word);
+    if (word != 0) throw Lost{};
+    return in.bits(32, 32);
+  }
+
+  /// The result, with a second word or a carry in the high half.
+  u64 compute(u64 at, const Instruction& in) {
+    const auto a = [&]() -> u64 { return value(at, kGeneral, in.a()); };
+    const auto b = [&]() -> u64 { return operand(at, in, false); };
+    const auto c = [&](u32 word = 0) -> u64 { return operand(at, in, true, word); };
+    const bool extended = in.bit(74);
+    const bool negated_b = in.form() != 4 && in.form() != 2 && in.bit(63);
+    const auto signed_by = [&](bool negate, u64 word) {
+      return negate ? (~word & 0xffff'ffff) + (extended ? 0 : 1) : word;
+    };
+    const auto carry = [&](unsigned field) { return extended ? predicate(at, in, field) : 0; };
+    switch (in.operation()) {
+      case kMov:
+      case kUmov:
+        return b();
+      case kR2ur:
+        return a();
+      case kSel:
+        return predicate(at, in, 87) != 0 ? a() : b();
+      case kLdc:
+      case kUldc: {
+        const u32 index = in.operation() == kLdc ? a() : 0;
+        if (in.bits(73, 3) < 4 || in.form() != 5) break;
+        const u64 high = in.bits(73, 3) == 5 ? constant(in, index + 4) : 0;
+        return high << 32 | constant(in, index);
+      }
+      case kViadd:
+        if (in.bits(72, 16) != 0 || negated_b) break;
+        return a() + b();
+      case kIadd3:
+        return signed_by(in.bit(72), a()) + signed_by(negated_b, b()) + signed_by(in.bit(75), c()) +
+               carry(87) + carry(77);
+      case kLea: {
+        if (in.bit(72) || negated_b) break;
+        const u64 shift = in.bits(75, 5);
+        if (!in.bit(80)) return static_cast<u32>(a() << shift) + b();
+        const u64 wide = in.bit(73) ? sign_extend(a(), 32) : c() << 32 | a();
+        return (wide << shift >> 32) + b() + carry(87);
+      }
+      case kImad:
+        if (in.bit(72) || negated_b) break;
+        return static_cast<u32>(a() * b() + signed_by(in.bit(75), c()) + carry(87));
+      case kImadWide: {
+        if (in.bit(72) || in.bit(75) || negated_b || extended) break;
+        const auto widen = [&](u64 word) -> u64 {
+          return in.bit(73) ? sign_extend(word, 32) : word;
+        };
+        return widen(a()) * widen(b()) + (c(1) << 32 | c());
+      }
+      case kShf: {
+        const u64 shift = b();
+        if (shift > 31) break;
+        const u64 wide = c() << 32 | a();
+        u64 shifted = wide << shift;
+        if (in.bit(76)) shifted = in.bit(73) ? wide >> shift : static_cast<i64>(wide) >> shift;
+        return static_cast<u32>(in.bit(80) ? shifted >> 32 : shifted);
+      }
+      default:
+        break;
+    }
+    throw Lost{};
+  }
+
+  const History& history_;
+  const Now& now_;
+  int budget_ = 400;
+};
+
+History::History(Decode decode, Range function, u32 architecture)
+    : decode_(std::move(decode)),
+      function_(function),
+      can_recompute_(architecture >= 75 && architecture <= 90) {
+  for (u64 pc = function.low; pc < function.high; pc += kSize) {
+    const std::optional<Instruction> in = decode_(pc);
+    // After an indirect branch, any instruction could be reached from elsewhere.
+    if (!in || in->flow() == Flow::kUnknown) {
+      can_recompute_ = false;
+    } else if (in->flow() == Flow::kBranch) {
+      joins_.insert(in->target(pc));
+    }
+  }
+}
+
+History::Word History::before(const Now& now, u64 at, File file, u32 number) const try {
+  return Evaluation(*this, now).value(at, file, number);
+} catch (const Lost&) {
+  return {};
+}
+
+std::optional<bool> History::executed(const Now& now, u64 at) const try {
+  Evaluation evaluation(*this, now);
+  return evaluation.executed(at, evaluation.fetch(at));
+} catch (const Lost&) {
+  return {};
+}
+
+}  // namespace cudaext::sass

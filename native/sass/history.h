@@ -1,0 +1,38 @@
+#pragma once
+
+#include "sass/reach.h"
+
+namespace cudaext::sass {
+
+/// Finds what a register held a few instructions ago.
+///
+/// A warp runs on past a faulting instruction, which itself often overwrites its address. A value
+/// that has been overwritten is computed again from the instruction that made it, if that is in
+/// the same straight run of code and its own operands can be found. Nothing is guessed.
+class History {
+ public:
+  enum File : u8 { kGeneral, kUniform, kPredicate };
+  using Word = std::optional<u32>;
+  /// One lane as it is now.
+  struct Now {
+    u64 pc = 0;
+    std::function<Word(File, u32 number)> read_register;
+    std::function<Word(u32 bank, u32 offset)> read_constant;
+  };
+
+  History(Decode decode, Range function, u32 architecture);
+
+  /// The register's value just before the instruction at `at` was executed.
+  Word before(const Now& now, u64 at, File file, u32 number) const;
+  /// Whether the instruction at `at` was executed rather than skipped by its guard.
+  std::optional<bool> executed(const Now& now, u64 at) const;
+
+ private:
+  class Evaluation;
+  Decode decode_;
+  Range function_;
+  std::set<u64> joins_;
+  bool can_recompute_;
+};
+
+}  // namespace cudaext::sass

@@ -1,0 +1,128 @@
+#include "session/engine.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+namespace cudaext {
+
+using namespace std::chrono_literals;
+
+Engine::Engine(const std::string& directory)
+    : stub(workspace, [this](std::string_view bytes) { connection_.send(bytes); }),
+      connection_(directory),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd") {
+  driver_thread_.impatient = [this](Seconds waited) { return impatient(waited); };
+  thread_ = start_thread("cudaext-engine", [this] { serve(); });
+}
+
+Engine::~Engine() {
+  closing_ = true;
+  eventfd_write(wake_.get(), 1);
+  thread_.join();
+}
+
+void Engine::enqueue(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  eventfd_write(wake_.get(), 1);
+}
+
+template <typename Work>
+void Engine::guarded(Work work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+}
+
+void Engine::serve() {
+  while (!closing_) {
+    wait();
+    if (!connection_.receive()) stub.hang_up();
+    while (const std::optional<std::string> packet = connection_.packets.next()) {
+      guarded([&] { stub.handle(*packet); });
+    }
+    std::unique_lock lock(mutex_);
+    const auto tasks = std::exchange(tasks_, {});
+    lock.unlock();
+    for (const auto& task : tasks) task();
+    interrupted_ = false;
+    guarded([&] { stub.tick(); });
+  }
+  close_target();
+}
+
+void Engine::wait() {
+  // A packet can have been taken in while we were waiting for the driver.
+  const bool packet_waiting = connection_.packets.waiting().find('#') != std::string_view::npos;
+  const auto now = Clock::now();
+  const auto until = packet_waiting ? now : std::clamp(stub.next_tick(), now, now + 1h);
+  std::array<pollfd, 2> sources{{{wake_.get(), POLLIN, 0}, {connection_.descriptor(), POLLIN, 0}}};
+  poll(sources.data(), sources.size(),
+       static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(until - now).count()));
+  eventfd_t unused = 0;
+  eventfd_read(wake_.get(), &unused);
+}
+
+bool Engine::impatient(Seconds waited) {
+  if (waited < 1s) return false;
+  // Any byte restarts gdb's own timer, which would otherwise give up on a reply out of step.
+  connection_.send("+");
+  connection_.receive();
+  const std::string_view waiting = connection_.packets.waiting();
+  const bool asked_to_stop = std::ranges::any_of(
+      std::array{"$vCont;t", "$vCtrlC", "$vKill", "$D"},
+      [&](const char* packet) { return waiting.find(packet) != std::string_view::npos; });
+  return interrupted_ || closing_ || (asked_to_stop && waited > 3s);
+}
+
+void Engine::fail(const std::exception& error) {
+  const bool expected = target_ && target_->control() != nullptr && !target_->process_lives();
+  const bool was_open = target_ != nullptr;
+  close_target();
+  if (expected || !was_open) return;
+  failure = error.what();
+  workspace.warnings.push_back("GPU debugging has ended for this run: " + failure +
+                               ". Host debugging goes on; \"run\" starts afresh.");
+  stub.report_failure();
+}
+
+Target& Engine::target() {
+  if (!target_) {
+    throw Unavailable(failure.empty() ? "No GPU is being debugged. Run a CUDA program, or open a "
+                                        "dump with \"cuda core FILE\"."
+                                      : "GPU debugging has ended for this run: " + failure + ".");
+  }
+  return *target_;
+}
+
+void Engine::open_dump(const Descriptor& file) {
+  close_target();
+  failure.clear();
+  target_ = std::make_unique<Target>(workspace, file);
+  stub.set_target(target_.get());
+}
+
+Handshake Engine::load_driver(const std::string& library) {
+  close_target();
+  failure.clear();
+  loaded_driver_ = std::make_unique<Driver>(driver_thread_, library, wake_.get());
+  return loaded_driver_->handshake();
+}
+
+bool Engine::initialize_driver(u32 pid) {
+  if (!loaded_driver_) throw Unavailable("the driver is not loaded");
+  if (!loaded_driver_->initialize()) return false;
+  target_ = std::make_unique<Target>(workspace, std::move(loaded_driver_), pid);
+  stub.set_target(target_.get());
+  return true;
+}
+
+void Engine::close_target() {
+  stub.set_target(nullptr);
+  target_.reset();
+  loaded_driver_.reset();
+}
+
+}  // namespace cudaext

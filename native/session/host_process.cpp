@@ -1,0 +1,112 @@
+#include "session/host_process.h"
+
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "symbols/host_abi.h"
+#include "util/elf_file.h"
+#include "util/file.h"
+
+namespace cudaext {
+namespace {
+
+/// A thread that we have stopped. It gets its registers back, and runs on, when this ends.
+class Seized {
+ public:
+  Seized(int pid, Seconds timeout) : pid_(pid), timeout_(timeout) {
+    if (ptrace(PTRACE_SEIZE, pid, nullptr, nullptr) != 0)
+      throw_errno("cannot reach process " + std::to_string(pid));
+  }
+  Seized(const Seized&) = delete;
+  Seized& operator=(const Seized&) = delete;
+  ~Seized() {
+    if (running_) interrupt();
+    for (auto& [set, contents] : saved_) transfer(PTRACE_SETREGSET, set, contents);
+    ptrace(PTRACE_DETACH, pid_, nullptr, static_cast<long>(signal_));
+  }
+
+  bool interrupt() {
+    ptrace(PTRACE_INTERRUPT, pid_, nullptr, nullptr);
+    return wait();
+  }
+
+  bool call(u64 function) {
+    for (const u32 set : {u32{NT_PRSTATUS}, host::kVectorRegisters}) {
+      Bytes contents(1 << 16);
+      contents.resize(transfer(PTRACE_GETREGSET, set, contents));
+      if (contents.empty()) return false;
+      saved_[set] = contents;
+    }
+    auto registers = Reader(saved_[NT_PRSTATUS], "a thread's registers").get<user_regs_struct>();
+    // It returns to address 0, and we catch the fault.
+    if (ptrace(PTRACE_POKEDATA, pid_, host::prepare_call(registers, function), 0L) != 0)
+      return false;
+    transfer(PTRACE_SETREGSET, NT_PRSTATUS, bytes_of(registers));
+    do {
+      ptrace(PTRACE_CONT, pid_, nullptr, static_cast<long>(std::exchange(signal_, 0)));
+      running_ = true;
+      if (!wait()) return false;
+    } while (signal_ != SIGSEGV);
+    signal_ = 0;
+    transfer(PTRACE_GETREGSET, NT_PRSTATUS, bytes_of(registers));
+    return host::program_counter(registers) == 0;
+  }
+
+ private:
+  size_t transfer(__ptrace_request request, u32 set, std::span<u8> contents) const {
+    iovec buffer{contents.data(), contents.size()};
+    return ptrace(request, pid_, static_cast<long>(set), &buffer) == 0 ? buffer.iov_len : 0;
+  }
+
+  bool wait() {
+    for (const auto limit = Clock::now() + timeout_; Clock::now() < limit;) {
+      int status = 0;
+      const pid_t found = waitpid(pid_, &status, WNOHANG | __WALL);
+      if (found != 0) {
+        running_ = false;
+        signal_ = found > 0 && WIFSTOPPED(status) && status >> 16 == 0 ? WSTOPSIG(status) : 0;
+        return found > 0 && WIFSTOPPED(status);
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return false;
+  }
+
+  int pid_;
+  Seconds timeout_;
+  bool running_ = true;
+  int signal_ = 0;
+  std::map<u32, Bytes> saved_;
+};
+
+}  // namespace
+
+std::map<std::string, u64> exported_symbols(const std::string& path,
+                                            const std::set<std::string>& names) {
+  const MappedFile file(open_file(path));
+  const ElfFile elf(file.bytes());
+  const std::vector<Elf64_Phdr> segments = elf.segments();
+  const auto first = std::ranges::find(segments, u32{PT_LOAD}, &Elf64_Phdr::p_type);
+  const u64 start = first == segments.end() ? 0 : first->p_vaddr - first->p_offset;
+  std::map<std::string, u64> result;
+  for (const ElfFile::Symbol& symbol : elf.symbols(SHT_DYNSYM)) {
+    const std::string name(symbol.name);
+    if (symbol.section != 0 && names.contains(name)) result[name] = symbol.entry.st_value - start;
+  }
+  return result;
+}
+
+bool embeds_gpu_code(const std::string& path) {
+  const MappedFile file(open_file(path));
+  return ElfFile(file.bytes()).find(".nv_fatbin") != nullptr;
+}
+
+void call_in_process(int pid, u64 function, Seconds timeout) {
+  Seized thread(pid, timeout);
+  if (!thread.interrupt() || !thread.call(function)) {
+    throw Error("a call in process " + std::to_string(pid) + " did not return");
+  }
+}
+
+}  // namespace cudaext

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "util/bytes.h"
+#include "util/thread.h"
+
+namespace cudaext {
+
+/// Those of `names` that a shared library exports, as offsets from where its start is mapped.
+std::map<std::string, u64> exported_symbols(const std::string& path,
+                                            const std::set<std::string>& names);
+
+/// Whether an executable or library has GPU code in it.
+bool embeds_gpu_code(const std::string& path);
+
+/// Calls `void function()` in a running process that no debugger traces, on its main thread, and
+/// leaves that thread as it was. Throws Error, also if it does not return within `timeout`.
+void call_in_process(int pid, u64 function, Seconds timeout);
+
+}  // namespace cudaext

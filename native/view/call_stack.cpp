@@ -1,0 +1,242 @@
+#include "view/call_stack.h"
+
+#include "symbols/host_abi.h"
+#include "symbols/locations.h"
+
+namespace cudaext {
+namespace {
+
+constexpr u32 kStackPointer = 1;
+
+[[noreturn]] void lost() { throw Unavailable("that register's value has not been kept"); }
+
+}  // namespace
+
+CallStack::CallStack(const Program& program, const Warp& warp, u32 lane, u64 pc)
+    : program_(program),
+      lane_{warp.id, lane},
+      grid_(warp.grid),
+      pc_(pc),
+      hardware_pc_(warp.pc[lane]),
+      exited_(!warp.has(lane)),
+      in_syscall_((warp.in_syscall >> lane & 1) != 0),
+      left_function_(exited_ ||
+                     (pc != hardware_pc_ &&
+                      program.catalog.place(warp.id.device, pc).function !=
+                          program.catalog.place(warp.id.device, hardware_pc_).function)) {}
+
+const std::vector<u64>& CallStack::pcs() {
+  if (!pcs_.empty()) return pcs_;
+  const CodePlace top = place(0);
+  std::vector<u64> callers;
+  if (!exited_ && (!top || !top.function->kernel)) {
+    callers = program_.device.return_addresses(lane_);
+    if (left_function_) {  // It has either made a call since, or returned.
+      const auto own = std::ranges::find_if(callers, [&](u64 address) {
+        return program_.catalog.place(lane_.warp.device, address - 1).function == top.function;
+      });
+      if (own == callers.end()) {
+        callers.insert(callers.begin(), hardware_pc_);
+      } else {
+        callers.erase(callers.begin(), own + 1);
+      }
+    }
+    callers.resize(std::min<u64>(callers.size(), host::kMaxDepth - 1));
+  }
+  pcs_.push_back(pc_);
+  pcs_.insert(pcs_.end(), callers.begin(), callers.end());
+  return pcs_;
+}
+
+CodePlace CallStack::place(size_t frame) {
+  return program_.catalog.place(lane_.warp.device, frame == 0 ? pc_ : pcs()[frame] - 1);
+}
+
+const UnwindRow& CallStack::row(size_t frame) {
+  if (left_function_) lost();
+  const CodePlace code =
+      frame == 0 ? program_.catalog.place(lane_.warp.device, hardware_pc_) : place(frame);
+  const UnwindRow* found = code ? code.module->unwind_row(code.link) : nullptr;
+  if (found == nullptr || found->cfa_base.kind() != Home::kRegister) lost();
+  return *found;
+}
+
+u32 CallStack::frame_base(size_t frame) {
+  if (in_syscall_) {
+    // The stack pointer is the driver's now, so count down from where the kernel's began.
+    constexpr u64 kStackTopOffset = 0x28;
+    const Grid grid = program_.device.grid(lane_.warp.device, grid_);
+    if (!place(0) || place(0).module->architecture() > 90) lost();
+    auto base = program_.device.read_value<u32>(
+        lane_, Space::kGlobal, program_.device.constant_bank(grid, 0).low + kStackTopOffset);
+    for (size_t outer = pcs().size() - 1; outer > frame; --outer) {
+      if (row(outer).cfa_base.payload() != kStackPointer) lost();
+      base -= row(outer).cfa_offset;
+    }
+    return base;
+  }
+  while (frame_bases_.size() <= frame) {
+    const size_t next = frame_bases_.size();
+    const UnwindRow& rules = row(next);
+    frame_bases_.push_back(read(next, rules.cfa_base) + rules.cfa_offset);
+  }
+  return frame_bases_[frame];
+}
+
+CallStack::Storage CallStack::locate(size_t frame, u32 number) {
+  if (number == sass::kZeroRegister) return {Storage::kValue, 0};
+  if (number == kStackPointer && frame > 0) return {Storage::kValue, frame_base(frame - 1)};
+  while (frame-- > 0) {
+    const auto& rules = row(frame).rules;
+    const auto rule = rules.find(Home::of(Home::kRegister, number));
+    if (rule == rules.end() || rule->second.kind == UnwindRow::Rule::kLost) lost();
+    if (rule->second.kind == UnwindRow::Rule::kSaved) {
+      return {Storage::kLocal, static_cast<u32>(frame_base(frame) + rule->second.value)};
+    }
+    if (rule->second.kind == UnwindRow::Rule::kMoved) {
+      const Home moved{static_cast<u32>(rule->second.value)};
+      if (moved.kind() != Home::kRegister) lost();
+      number = moved.payload();
+    }
+  }
+  require_innermost(0);
+  return {Storage::kRegister, number};
+}
+
+void CallStack::require_innermost(size_t frame) const {
+  if (frame != 0 || in_syscall_ || left_function_) lost();
+}
+
+u32 CallStack::read(size_t frame, Home home) {
+  Device& device = program_.device;
+  const u32 payload = home.payload();
+  switch (home.kind()) {
+    case Home::kRegister: {
+      const Storage storage = locate(frame, payload);
+      if (storage.kind == Storage::kValue) return storage.value;
+      if (storage.kind == Storage::kLocal)
+        return read(frame, Home::of(Home::kLocal, storage.value));
+      return device.read_register(lane_, RegisterFile::kGeneral, storage.value);
+    }
+    case Home::kHalf:
+    case Home::kUniformHalf: {
+      const auto whole = home.kind() == Home::kHalf ? Home::kRegister : Home::kUniform;
+      return read(frame, Home::of(whole, payload / 2)) >> payload % 2 * 16 & 0xffff;
+    }
+    case Home::kLocal:
+      return device.read_value<u32>(lane_, Space::kLocal, payload);
+    case Home::kSpill:
+      return device.read_value<u32>(
+          lane_, Space::kLocal,
+          read(frame, Home::of(Home::kRegister, payload >> 16)) + (payload & 0xffff));
+    case Home::kUniform:
+      require_innermost(frame);
+      return device.read_register(lane_, RegisterFile::kUniform, payload);
+    case Home::kPredicate:
+    case Home::kUniformPredicate:
+      require_innermost(frame);
+      return device.read_register(lane_,
+                                  home.kind() == Home::kPredicate ? RegisterFile::kPredicate
+                                                                  : RegisterFile::kUniformPredicate,
+                                  payload & 7);
+    default:
+      lost();
+  }
+}
+
+void CallStack::write(size_t frame, Home home, u32 value) {
+  Device& device = program_.device;
+  const u32 payload = home.payload();
+  const auto store = [&](u32 address) {
+    device.write(lane_, Space::kLocal, address, bytes_of(value));
+  };
+  switch (home.kind()) {
+    case Home::kRegister: {
+      const Storage storage = locate(frame, payload);
+      if (storage.kind == Storage::kValue) lost();
+      if (storage.kind == Storage::kLocal) return store(storage.value);
+      return device.write_register(lane_, RegisterFile::kGeneral, storage.value, value);
+    }
+    case Home::kHalf:
+    case Home::kUniformHalf: {
+      const Home whole =
+          Home::of(home.kind() == Home::kHalf ? Home::kRegister : Home::kUniform, payload / 2);
+      const u32 shift = payload % 2 * 16;
+      return write(frame, whole,
+                   (read(frame, whole) & ~(0xffffU << shift)) | (value & 0xffff) << shift);
+    }
+    case Home::kLocal:
+      return store(payload);
+    case Home::kSpill:
+      return store(read(frame, Home::of(Home::kRegister, payload >> 16)) + (payload & 0xffff));
+    case Home::kUniform:
+      require_innermost(frame);
+      return device.write_register(lane_, RegisterFile::kUniform, payload, value);
+    case Home::kPredicate:
+    case Home::kUniformPredicate:
+      require_innermost(frame);
+      return device.write_register(lane_,
+                                   home.kind() == Home::kPredicate
+                                       ? RegisterFile::kPredicate
+                                       : RegisterFile::kUniformPredicate,
+                                   payload & 7, value);
+    default:
+      lost();
+  }
+}
+
+std::vector<Home> CallStack::homes(size_t frame, const std::string& name, u32 word) {
+  if (const std::optional<Home> fixed = fixed_home(name)) return {{fixed->code + word}};
+  const CodePlace code = place(frame);
+  if (!code) lost();
+  // Where the hardware has run on past the shown PC, the value must have lasted that long.
+  const u64 drift =
+      frame == 0 && !in_syscall_ ? hardware_pc_ - pc_ / kInstructionSize * kInstructionSize : 0;
+  const u64 offset =
+      frame == 0 ? code.offset() / kInstructionSize * kInstructionSize : code.offset();
+  std::vector<Home> result;
+  for (const Residence& residence : code.module->register_map().find(code.function->name, name)) {
+    if (residence.word == word && residence.live.contains(offset) &&
+        residence.live.contains(offset + drift)) {
+      result.push_back(residence.home);
+    }
+  }
+  if (result.empty()) lost();
+  return result;
+}
+
+void CallStack::read_slot(size_t frame, const Slot& slot, std::span<u8> out) {
+  for (const auto& [name, size] : slot) {
+    for (u32 at = 0; at < size; at += 4) {
+      std::optional<u32> value;
+      for (const Home home : homes(frame, name, at / 4)) {
+        try {
+          const u32 copy = read(frame, home);
+          if (value && *value != copy) {
+            value.reset();
+            break;
+          }
+          value = copy;
+        } catch (const Unavailable&) {  // Another copy may have been kept.
+          continue;
+        }
+      }
+      if (!value) lost();
+      std::memcpy(&out[at], &*value, std::min<u32>(4, size - at));
+    }
+    out = out.subspan(size);
+  }
+}
+
+void CallStack::write_slot(size_t frame, const Slot& slot, ByteSpan data) {
+  for (const auto& [name, size] : slot) {
+    for (u32 at = 0; at < size; at += 4) {
+      u32 value = 0;
+      std::memcpy(&value, &data[at], std::min<u32>(4, size - at));
+      for (const Home home : homes(frame, name, at / 4)) write(frame, home, value);
+    }
+    data = data.subspan(size);
+  }
+}
+
+}  // namespace cudaext

@@ -1,0 +1,84 @@
+#include "view/program.h"
+
+namespace cudaext {
+
+std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 address) const {
+  const CodePlace place = catalog.place(device_index, address);
+  if (!place || address % kInstructionSize != 0) return {};
+  const ByteSpan section = place.module->cubin().code(section_of(place.link));
+  if (static_cast<u32>(place.link) + kInstructionSize > section.size()) return {};
+  Reader image(section.subspan(static_cast<u32>(place.link)), "a function");
+  const sass::Instruction from_image(image, place.module->architecture());
+  if (from_image.flow() != sass::Flow::kCall) return from_image;
+  // Only the device's copy has the addresses of functions that were loaded lazily.
+  try {
+    const auto bytes = device.read_value<std::array<u8, kInstructionSize>>({{device_index}},
+                                                                           Space::kCode, address);
+    Reader loaded(bytes, "a function");
+    return sass::Instruction(loaded, place.module->architecture());
+  } catch (const Unavailable&) {
+    return from_image;
+  }
+}
+
+Bytes Program::code(const CodePlace& place) const {
+  if (!place) throw Unavailable("there is no GPU code at that address");
+  const Range range = place.function->code;
+  const ByteSpan image = place.module->cubin()
+                             .code(section_of(range.low))
+                             .subspan(static_cast<u32>(range.low), range.high - range.low);
+  Bytes loaded(image.size());
+  try {
+    device.read({{place.module->origin().device}}, Space::kCode,
+                place.module->address_of(range.low), loaded);
+    return loaded;
+  } catch (const Unavailable&) {
+    return {image.begin(), image.end()};
+  }
+}
+
+sass::Flow Program::flow(u32 device_index, u64 address) const {
+  const auto found = instruction(device_index, address);
+  return found ? found->flow() : sass::Flow::kUnknown;
+}
+
+sass::Decode Program::decoder(u32 device_index) const {
+  return [this, device_index](u64 address) { return instruction(device_index, address); };
+}
+
+std::span<const Warp> Program::block_of(const Warp& warp) const {
+  const auto key = [](const Warp& w) {
+    return std::tuple(w.id.device, w.grid, w.block.z, w.block.y, w.block.x);
+  };
+  const auto found = std::ranges::equal_range(device.warps(), key(warp), {}, key);
+  return {found.begin(), found.end()};
+}
+
+// The driver does not say who waits. A barrier holds its warps until the whole block is at it.
+bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
+  const u32 gpu = warp.id.device;
+  const auto just_past_barrier = [&](u64 pc) {
+    return flow(gpu, pc - kInstructionSize) == sass::Flow::kBarrier;
+  };
+  if ((warp.broken && warp.runs(lane)) || !just_past_barrier(warp.pc[lane])) return false;
+  bool someone_missing = false;
+  for (const Warp& other : block_of(warp)) {
+    const u64 pc = other.pc[other.leader()];
+    if (other.broken && pc == warp.pc[lane]) return false;  // That one has been let through.
+    if (pc == warp.pc[lane]) {
+      someone_missing |= other.active != other.valid && other.active != 0;
+    } else {
+      someone_missing = true;
+    }
+  }
+  return someone_missing;
+}
+
+u64 Program::shown_pc(const Warp& warp, u32 lane) const {
+  const u64 pc = warp.pc[lane];
+  if (warp.exception != 0 && warp.error_pc && warp.runs(lane)) return *warp.error_pc;
+  const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
+  return inside || waits_at_barrier(warp, lane) ? pc - kInstructionSize : pc;
+}
+
+}  // namespace cudaext

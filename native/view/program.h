@@ -1,0 +1,33 @@
+#pragma once
+
+#include "device/device.h"
+#include "sass/reach.h"
+#include "symbols/catalog.h"
+
+namespace cudaext {
+
+/// A stopped program: its devices joined with its code.
+class Program {
+ public:
+  Program(Device& gpus, Catalog& modules) : device(gpus), catalog(modules) {}
+
+  std::optional<sass::Instruction> instruction(u32 device_index, u64 address) const;
+  sass::Flow flow(u32 device_index, u64 address) const;
+  sass::Decode decoder(u32 device_index) const;
+  /// The instructions of the function at `place`: the device's own, if it gives them.
+  Bytes code(const CodePlace& place) const;
+  /// The warps of `warp`'s block, itself included.
+  std::span<const Warp> block_of(const Warp& warp) const;
+  /// Whether the lane has executed a barrier and is still held by it.
+  bool waits_at_barrier(const Warp& warp, u32 lane) const;
+  /// The instruction that the lane is at, as a user means it. The hardware's PC is already past a
+  /// fault, a barrier that is being waited at, or a call into the driver.
+  u64 shown_pc(const Warp& warp, u32 lane) const;
+
+  Device& device;
+  Catalog& catalog;
+  /// The warp that was found to have executed a trap instruction.
+  std::optional<WarpId> trapped;
+};
+
+}  // namespace cudaext

@@ -1,0 +1,1 @@
+"""CUDA kernel debugging for stock gdb: the parts that do not need gdb."""
