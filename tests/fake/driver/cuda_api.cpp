@@ -114,8 +114,7 @@ u32 load_module(u64* module, const char* image) {
 
 /// Where this process can reach a host or device address; null if it is unmapped on the device.
 char* reach(u64 address, u64 size) {
-  if (address - arena >= kArenaSize)
-    return reinterpret_cast<char*>(address);  // NOLINT(performance-no-int-to-ptr)
+  if (address - arena >= kArenaSize) return reinterpret_cast<char*>(address);
   return ask("checkRange", {address, size}).result == kSuccess ? backing + (address - arena)
                                                                : nullptr;
 }

@@ -50,8 +50,9 @@ CUDBGResult admit(std::string_view entry) {
   static Trigger failure("FAKE_CUDA_FAIL");
   static Trigger stall("FAKE_CUDA_STALL");
   if (in_callback) return CUDBG_ERROR_RECURSIVE_API_CALL;
-  for (const bool stalled = stall.fires(entry); stalled;)
-    pause();  // NOLINT(bugprone-infinite-loop)
+  if (stall.fires(entry)) {
+    while (true) pause();
+  }
   return failure.fires(entry) ? CUDBG_ERROR_INTERNAL : CUDBG_SUCCESS;
 }
 

@@ -153,7 +153,7 @@ void launch(Gpu& gpu, const Call& call) {
                                CUDBG_KNL_TYPE_APPLICATION,
                                0,
                                CUDBG_KNL_ORIGIN_CPU};
-    gpu.announce(event);
+    gpu.announce(module.context, event);
   }
   gpu.then([&device, bank = grid.parameters.address] {
     for (Grid& queued : device.grids) queued.announced |= queued.parameters.address == bank;

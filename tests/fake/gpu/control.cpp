@@ -61,7 +61,12 @@ void jump(Warp& warp, u32 lanes, u64 target) {
 }
 
 void branch(Execution& e) {
-  jump(e.warp, e.in.predicates.empty() ? e.lanes : e.lanes & e.test(0), e.operand(0).value);
+  if (e.has("DIV") || e.has("CONV")) {
+    const u32 wanted = e.in.operands.size() == 1 ? kAllLanes : e.get(0)[*Bits{e.lanes}];
+    const bool diverged = (wanted & e.warp.valid & ~e.warp.active) != 0;
+    if (diverged != e.has("DIV")) return;
+  }
+  jump(e.warp, e.in.predicates.empty() ? e.lanes : e.lanes & e.test(0), e.in.operands.back().value);
 }
 
 /// The sum of the operands: an address, a register pair, or a base and a pair.
@@ -211,6 +216,7 @@ const Handlers& control_handlers() {
                                     {"LEPC", load_pc},
                                     {"BPT", trap},
                                     {"NOP", nothing},
+                                    {"ENDCOLLECTIVE", nothing},
                                     {"MEMBAR", nothing},
                                     {"ERRBAR", nothing},
                                     {"CGAERRBAR", nothing},

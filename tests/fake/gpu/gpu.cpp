@@ -36,8 +36,8 @@ void Gpu::answer_waiting() {
   });
 }
 
-void Gpu::announce(const CUDBGEvent& event) {
-  if (debugger != nullptr) script_.push_back({event});
+void Gpu::announce(u64 context, const CUDBGEvent& event) {
+  if (is_debugged(devices[contexts.at(context).device])) script_.push_back({event});
 }
 
 void Gpu::then(std::function<void()> action) { script_.push_back({{}, std::move(action)}); }
@@ -75,7 +75,7 @@ void Gpu::announce_context(u64 id, CUDBGEventKind kind) {
   CUDBGEvent event{kind};
   event.cases.contextCreate = {contexts.at(id).device, contexts.at(id).tid,
                                id};  // Also contextDestroy.
-  announce(event);
+  announce(id, event);
 }
 
 void Gpu::announce_module(const Module& module, CUDBGEventKind kind) {
@@ -87,7 +87,7 @@ void Gpu::announce_module(const Module& module, CUDBGEventKind kind) {
                                 module.image.size(),
                                 module.handle,
                                 0};
-  announce(event);
+  announce(module.context, event);
 }
 
 void Gpu::announce_functions(const Module& module) {
@@ -95,7 +95,7 @@ void Gpu::announce_functions(const Module& module) {
   event.cases.functionsLoaded = {contexts.at(module.context).device,
                                  static_cast<u32>(module.lazily_loaded.size()), module.context,
                                  module.handle};
-  announce(event);
+  announce(module.context, event);
 }
 
 void Gpu::adopt(Debugger& client) {

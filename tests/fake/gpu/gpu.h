@@ -91,7 +91,7 @@ class Gpu {
   bool advance();
 
   /// Queues a synchronous event. Later events and actions wait until it is acknowledged.
-  void announce(const CUDBGEvent& event);
+  void announce(u64 context, const CUDBGEvent& event);
   void then(std::function<void()> action);
   std::optional<CUDBGEvent> take_event();
   void acknowledge();

@@ -145,7 +145,7 @@ void parse(Text text, const Labels& labels, std::optional<u64> relocated, Instru
   Text suffixes = take(text, " ");
   const Text opcode = take(suffixes, ".");
   for (Text suffix; !(suffix = take(suffixes, ".")).empty();) {
-    out.modifiers.set(std::ranges::find(kModifiers, suffix) - kModifiers.begin());
+    out.modifiers.set(modifier_index(suffix));
   }
   for (Text word; !(word = take(text, ", ")).empty();) {
     if (const auto predicate = parse_predicate(word)) {

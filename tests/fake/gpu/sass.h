@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <map>
+#include <stdexcept>
 #include <vector>
 
 #include "wire.h"
@@ -12,107 +13,28 @@ constexpr u64 kInstructionSize = 16;
 constexpr u32 kZeroRegister = 255, kZeroUniform = 63, kTruePredicate = 7;
 
 /// Every opcode suffix that is either obeyed or harmless. Any other makes an instruction unknown.
-constexpr auto kModifiers = std::to_array<std::string_view>({"32",
-                                                             "64",
-                                                             "128",
-                                                             "U8",
-                                                             "S8",
-                                                             "U16",
-                                                             "S16",
-                                                             "U32",
-                                                             "S32",
-                                                             "U64",
-                                                             "S64",
-                                                             "F16",
-                                                             "BF16",
-                                                             "F32",
-                                                             "F64",
-                                                             "HI",
-                                                             "WIDE",
-                                                             "X",
-                                                             "EX",
-                                                             "SX32",
-                                                             "L",
-                                                             "R",
-                                                             "W",
-                                                             "LT",
-                                                             "LE",
-                                                             "GT",
-                                                             "GE",
-                                                             "EQ",
-                                                             "NE",
-                                                             "LTU",
-                                                             "LEU",
-                                                             "GTU",
-                                                             "GEU",
-                                                             "EQU",
-                                                             "NEU",
-                                                             "NUM",
-                                                             "NAN",
-                                                             "AND",
-                                                             "OR",
-                                                             "XOR",
-                                                             "ADD",
-                                                             "MIN",
-                                                             "MAX",
-                                                             "EXCH",
-                                                             "CAS",
-                                                             "INC",
-                                                             "RP",
-                                                             "RM",
-                                                             "RZ",
-                                                             "RN",
-                                                             "TRUNC",
-                                                             "FLOOR",
-                                                             "CEIL",
-                                                             "RCP",
-                                                             "RSQ",
-                                                             "SQRT",
-                                                             "EX2",
-                                                             "LG2",
-                                                             "RCP64H",
-                                                             "ABS",
-                                                             "REL",
-                                                             "CLEAR",
-                                                             "ALL",
-                                                             "ANY",
-                                                             "IDX",
-                                                             "UP",
-                                                             "DOWN",
-                                                             "BFLY",
-                                                             "SH",
-                                                             "MOV",
-                                                             "IADD",
-                                                             "SHL",
-                                                             "LUT",
-                                                             "E",
-                                                             "STRONG",
-                                                             "GPU",
-                                                             "SYS",
-                                                             "SM",
-                                                             "CTA",
-                                                             "CONSTANT",
-                                                             "SC",
-                                                             "VC",
-                                                             "FTZ",
-                                                             "NTZ",
-                                                             "MMA",
-                                                             "NOINC",
-                                                             "NODEC",
-                                                             "SYNC",
-                                                             "DEFER_BLOCKING",
-                                                             "TRAP",
-                                                             "U",
-                                                             "PF2",
-                                                             "IVALL",
-                                                             "LU"});
+constexpr std::string_view kModifiers =
+    "32 64 128 U8 S8 U16 S16 U32 S32 U64 S64 F16 BF16 F32 F64 HI WIDE X EX SX32 L R W LT LE GT GE "
+    "EQ NE LTU LEU GTU GEU EQU NEU NUM NAN AND OR XOR ADD MIN MAX EXCH CAS INC RP RM RZ RN TRUNC "
+    "FLOOR CEIL RCP RSQ SQRT EX2 LG2 RCP64H ABS REL CLEAR ALL ANY IDX UP DOWN BFLY SH MOV IADD "
+    "SHL LUT E STRONG GPU SYS SM CTA CONSTANT SC VC FTZ NTZ MMA NOINC NODEC SYNC DEFER_BLOCKING "
+    "TRAP U PF2 IVALL LU COLLECTIVE DIV CONV ";
+constexpr size_t kModifierCount = std::ranges::count(kModifiers, ' ');
+
+/// Throws std::out_of_range if there is no such suffix.
+constexpr size_t modifier_index(std::string_view name) {
+  size_t index = 0;
+  for (std::string_view rest = kModifiers; !rest.empty(); ++index) {
+    if (rest.substr(0, rest.find(' ')) == name) return index;
+    rest.remove_prefix(rest.find(' ') + 1);
+  }
+  throw std::out_of_range("suffix");
+}
 
 /// A suffix's number, found at compile time.
 struct Modifier {
-  consteval Modifier(const char* name) {  // NOLINT(google-explicit-constructor)
-    while (kModifiers.at(index) != name) ++index;
-  }
-  size_t index = 0;
+  consteval Modifier(const char* name) : index(modifier_index(name)) {}
+  size_t index;
 };
 
 struct Predicate {
@@ -137,7 +59,7 @@ using Handler = void (*)(Execution&);
 struct Instruction {
   Handler handler = nullptr;  ///< Null if the instruction is unknown.
   Predicate guard;
-  std::bitset<kModifiers.size()> modifiers;
+  std::bitset<kModifierCount> modifiers;
   std::vector<Operand> operands;  ///< All but the predicates.
   std::vector<Predicate> predicates;
   u32 leading = 0;  ///< How many predicates precede the second operand.

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
@@ -65,9 +66,8 @@ void driver(const char* name, Arguments... arguments) {
   if (status != kSuccess) throw Failure{status};
 }
 
-/// Runs the body of the API function `name`.
-template <typename Body>
-u32 api(const char* name, Body body) {
+/// Runs the body of the API function `name`. Not a template, so that cuInit is called only once.
+u32 api(const char* name, const std::function<void()>& body) {
   static const auto set_caller =
       reinterpret_cast<void (*)(const char*)>(driver_symbol("fakeCudaSetCaller"));
   if (set_caller == nullptr) return last_error = kNoDevice;
@@ -165,7 +165,6 @@ void register_symbol(Binary* binary, const void* host, const char* name) {
 
 extern "C" {
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): nvcc's names.
 Binary* __cudaRegisterFatBinary(const void* image) {
   const std::lock_guard lock(registry.mutex);
   return &registry.binaries.emplace_back(Binary{image});
@@ -211,7 +210,6 @@ u32 __cudaLaunchKernel(const void* kernel, Dim3 grid, Dim3 block, void** argumen
                        u64 stream) {
   return launch(kernel, {grid, block, shared, stream}, arguments);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 u32 cudaLaunchKernel(const void* kernel, Dim3 grid, Dim3 block, void** arguments, u64 shared,
                      u64 stream) {
