@@ -50,8 +50,10 @@ std::span<const Warp> Program::block_of(const Warp& warp) const {
   const auto key = [](const Warp& w) {
     return std::tuple(w.id.device, w.grid, w.block.z, w.block.y, w.block.x);
   };
-  const auto found = std::ranges::equal_range(device.warps(), key(warp), {}, key);
-  return {found.begin(), found.end()};
+  // Not equal_range: clang 14, which lints and fuzzes this, cannot compile libstdc++'s subrange.
+  const std::vector<Warp>& warps = device.warps();
+  return {std::ranges::lower_bound(warps, key(warp), {}, key),
+          std::ranges::upper_bound(warps, key(warp), {}, key)};
 }
 
 // The driver does not say who waits. A barrier holds its warps until the whole block is at it.
