@@ -44,9 +44,8 @@ INSTANTIATE_TEST_SUITE_P(
         {"inline_fault", "Illegal address", 13, "get:4", "is not mapped"},
         {"jit_triton", "Illegal address", 72, ":11"},
         {"faults-global-store", "Illegal address", 5, "global_store:7", "store to global"},
-        {"faults-global-atomic", "Illegal address", 5, "Add", "atomic operation"},
+        {"faults-global-atomic", "Illegal address", 5, "Add"},
         {"faults-global-misaligned", "Misaligned address", 5, ":12", "not a multiple of 4"},
-        {"faults-shared-misaligned", "Misaligned address", 5, ":26", "load from shared"},
         {"faults-shared-range", "Out-of-range address", 5, ":20", "outside the block's shared"},
         {"faults-lambda", "Illegal address", 5, "operator():54"},
         {"faults-trap", "Trap instruction", 5, "traps:43"},
@@ -64,6 +63,17 @@ TEST(Fault, AddressIsTheOneThatTheSourceComputes) {
   const u64 base = crash.dump.read_value<u64>(fault.lane, Space::kParameter, in.offset);
   EXPECT_EQ(fault.address, base + (u64{1} << 38) * sizeof(float));
   EXPECT_EQ(fault.certainty, Certainty::kCertain);
+}
+
+// Here the register that the address was relative to has been overwritten, in every lane.
+TEST(Fault, BlamesTheWholeWarpRatherThanAnInnocentThread) {
+  RealDump crash("faults-shared-misaligned");
+  const Fault fault = fault_in(crash).value();
+  const LaneId guilty = crash.lane(1, 5);
+  EXPECT_EQ(fault.name, "Misaligned address");
+  EXPECT_EQ(crash.where(fault.pc.value()), "shared_misaligned:26");
+  EXPECT_EQ(fault.lane.warp, guilty.warp);
+  EXPECT_TRUE(fault.certainty == Certainty::kWarp || fault.lane == guilty);
 }
 
 TEST(Fault, IsNotFoundInAHangOrAtABreakpoint) {

@@ -46,7 +46,8 @@ TEST_F(View, CallersLocalArrayLiesBetweenTheFrameBases) {
        at += sizeof(int)) {
     frame.push_back(read<int>(view, at));
   }
-  EXPECT_FALSE(std::ranges::search(frame, std::array{73, 74, 75}).empty());
+  const std::array window = {73, 74, 75};
+  EXPECT_NE(std::search(frame.begin(), frame.end(), window.begin(), window.end()), frame.end());
 }
 
 TEST_F(View, BuiltinsGiveTheThreadsCoordinates) {

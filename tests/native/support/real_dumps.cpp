@@ -49,7 +49,7 @@ LaneId RealDump::lane(u32 block, u32 thread) {
 std::string RealDump::where(u64 address) const {
   const CodePlace place = catalog.place(0, address);
   const LineTable::Row* row = place ? place.module->lines().row_at(place.link) : nullptr;
-  if (row == nullptr) return hex(address);
+  if (row == nullptr) return place ? place.function->name : hex(address);
   const std::string& name = row->inlined.empty() ? place.function->name : row->inlined;
   return qualify(name).leaf + ":" + std::to_string(row->line);
 }
