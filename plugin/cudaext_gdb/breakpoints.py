@@ -1,0 +1,244 @@
+"""Makes the user's breakpoints mean the GPU's code, and tells the engine about them."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+
+import gdb
+
+from cudaext import _native, linespec
+from cudaext_gdb import launch_stubs
+from cudaext_gdb.guest import run, select_inferior, selection_kept
+from cudaext_gdb.process import Hook
+from cudaext_gdb.session import current
+
+
+class Known:
+    """What we remember of one breakpoint."""
+
+    def __init__(self, breakpoint: gdb.Breakpoint) -> None:
+        self.breakpoint = breakpoint
+        self.spec = linespec.parse(breakpoint.location or "")
+        self.condition: str | None = None
+        self.gpu_only = False
+        #: Whether it has had a location on the GPU, or in a host stub that stands for one.
+        self.meant_for_gpu = False
+        self.hits_before_run = 0
+        self.gpu_locations: dict[int, bool] = {}
+        self.disabled_by_user: set[int] = set()
+        self.false_on_host: dict[int, bool] = {}
+        self.filters: dict[int, bytes] = {}
+
+
+known: dict[int, Known] = {}
+#: A location or condition was resolved with the host selected, and the GPU needs its own.
+need_reset = False
+_updating = False
+_printers: list[int] = []
+_skips_dim3 = False
+
+
+def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
+    """Let conditions name threadIdx and its kin, once there is host code that launches kernels."""
+    global _skips_dim3
+    objfile = event.new_objfile
+    if objfile.owner is not None or not launch_stubs.embeds_gpu_code(objfile.filename):
+        return
+    if not any(o.owner and o.filename == _declarations() for o in objfile.progspace.objfiles()):
+        objfile.add_separate_debug_file(_declarations())
+    if not _skips_dim3:  # Or `step` on a launch would go through dim3's constructor first.
+        _skips_dim3 = True
+        run("skip -rfunction ^dim3::dim3\\(")
+
+
+def _declarations() -> str:
+    path = os.path.join(current.directory, "built-ins")
+    if not os.path.exists(path):
+        with open(path, "wb") as file:
+            file.write(_native.builtin_declarations())
+    return path
+
+
+def on_change(breakpoint: gdb.Breakpoint) -> None:
+    global _updating
+    if _updating or not breakpoint.is_valid():
+        return
+    _updating = True
+    try:
+        if isinstance(breakpoint, Hook):
+            breakpoint.confine()
+        elif _is_on_code(breakpoint):
+            if breakpoint.number not in known:
+                known[breakpoint.number] = Known(breakpoint)
+            _review(known[breakpoint.number])
+            _tell_engine()
+    finally:
+        _updating = False
+    if current.state == "dormant" and not current.busy and wants_gpu():
+        current.require()
+
+
+def _is_on_code(breakpoint: gdb.Breakpoint) -> bool:
+    kinds = (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT)
+    return breakpoint.type in kinds and "cudaext_service" not in (breakpoint.location or "")
+
+
+def on_delete(breakpoint: gdb.Breakpoint) -> None:
+    if known.pop(breakpoint.number, None):
+        _tell_engine()
+
+
+def refresh() -> None:
+    for breakpoint in (*gdb.breakpoints(), *(entry.breakpoint for entry in known.values())):
+        on_change(breakpoint)
+    _tell_engine()
+
+
+def start_run() -> None:
+    for entry in known.values():
+        entry.hits_before_run = entry.breakpoint.hit_count
+        entry.false_on_host.clear()
+
+
+def wants_gpu() -> bool:
+    return any(
+        entry.breakpoint.enabled and (entry.meant_for_gpu or entry.breakpoint.pending)
+        for entry in known.values()
+    )
+
+
+def _on_gpu(location: gdb.BreakpointLocation) -> bool:
+    return current.gpu is not None and current.gpu.is_valid() and current.gpu.num in location.thread_groups
+
+
+def _review(entry: Known) -> None:
+    global need_reset
+    breakpoint = entry.breakpoint
+    on_gpu = {place.address: place for place in breakpoint.locations if _on_gpu(place)}
+    # Whenever gdb resolves a breakpoint again, it copies `enabled` between locations by function
+    # name. So a location is the user's to disable only while the set of them stands still.
+    settled = on_gpu.keys() == entry.gpu_locations.keys()
+    for address, location in on_gpu.items():
+        if settled and location.enabled != entry.gpu_locations[address]:
+            entry.disabled_by_user ^= {address}
+        elif not settled:
+            entry.filters.clear()
+            with _selected(location):
+                wrong = _slid_into_another_function(entry, location)
+            if location.enabled != (wanted := not wrong and address not in entry.disabled_by_user):
+                location.enabled = wanted
+        entry.meant_for_gpu |= location.enabled
+    entry.gpu_locations = {address: location.enabled for address, location in on_gpu.items()}
+    for location in breakpoint.locations:
+        if location.enabled and not _on_gpu(location) and _false_on_host(entry, location):
+            entry.meant_for_gpu = True
+            location.enabled = False
+
+    changed = entry.condition != breakpoint.condition
+    if changed:
+        entry.condition = breakpoint.condition
+        entry.filters.clear()
+    by_address = entry.spec.address is not None and entry.meant_for_gpu and not on_gpu
+    if current.state == "live" and not current.on_gpu() and ((changed and on_gpu) or by_address):
+        need_reset = True
+        current.engine.request_service(True)
+
+
+@contextlib.contextmanager
+def _selected(location: gdb.BreakpointLocation) -> Iterator[None]:
+    with selection_kept(gdb.selected_inferior().num not in location.thread_groups):
+        if gdb.selected_inferior().num not in location.thread_groups:
+            select_inferior(next(i for i in gdb.inferiors() if i.num in location.thread_groups))
+        yield
+
+
+def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
+    address, text = location.address, entry.breakpoint.location or ""
+    if entry.gpu_only or not location.thread_groups:
+        return entry.gpu_only
+    if text.startswith("*"):
+        on_gpu = address >= _native.INVENTED_ADDRESSES or (current.active and current.engine.place(address))
+        return bool(on_gpu) or entry.meant_for_gpu
+    if address not in entry.false_on_host:
+        with _selected(location):
+            entry.false_on_host[address] = (
+                "__device_stub_" not in text
+                and launch_stubs.in_cuda_file(address)
+                and (
+                    launch_stubs.is_kernel_stub(address)
+                    or launch_stubs.is_device_function_shell(address)
+                    or (_slid_into_another_function(entry, location) and _is_code(entry, location))
+                )
+            )
+    return entry.false_on_host[address]
+
+
+def _slid_into_another_function(entry: Known, location: gdb.BreakpointLocation) -> bool:
+    """gdb moves a line with no code to the next that has some, however far away that is.
+
+    Host and GPU each lack the other's lines, and the GPU lacks those of kernels not yet loaded.
+    """
+    line = entry.spec.line
+    if line is None or location.source is None or location.source[1] == line:
+        return False
+    block = launch_stubs.function_block(location.address)
+    # The line before a function's name can be the start of its declaration.
+    return block is not None and block.function is not None and line < block.function.line - 1
+
+
+def _is_code(entry: Known, location: gdb.BreakpointLocation) -> bool:
+    """From a comment or a blank line, the user does mean the next function."""
+    import linecache
+
+    text = linecache.getline(location.fullname or "", entry.spec.line or 0)
+    return not re.match(r"\s*(//|/?\*|#|\n)", text)
+
+
+def note_printers() -> None:
+    """gdb's Python hears nothing of `dprintf`, so look for those before each resume."""
+    table = run("info breakpoints")
+    rows = re.findall(r"^\d+ +dprintf .*(?:\n(?!\d+ ).*)*", table, re.MULTILINE)
+    found = [int(address, 16) for row in rows for address in re.findall(r" (0x[0-9a-f]+) in ", row)]
+    _printers[:] = [address for address in found if current.engine.place(address)]
+    _tell_engine()
+
+
+def _tell_engine() -> None:
+    if current.state != "live":
+        return
+    sites = dict.fromkeys(_printers, (True, b""))
+    for entry in known.values():
+        breakpoint = entry.breakpoint
+        judged = bool(breakpoint.condition) or hasattr(breakpoint, "stop")
+        for address, enabled in entry.gpu_locations.items():
+            if enabled and breakpoint.enabled:
+                # Where breakpoints share an address, one's filter would hide the other's hits.
+                if address in sites:
+                    sites[address] = judged or sites[address][0], b""
+                else:
+                    sites[address] = judged, entry.filters.get(address, b"")
+    current.engine.set_sites(sites)
+    specs = [entry.spec for entry in known.values()]
+    current.engine.set_interest(
+        [spec.function for spec in specs if spec.function],
+        [os.path.basename(spec.file) for spec in specs if spec.file],
+        [spec.address for spec in specs if spec.address],
+        [(spec.function, spec.offset) for spec in specs if spec.function and spec.offset is not None],
+    )
+
+
+def create_on_gpu(location: str, condition: str | None) -> gdb.Breakpoint:
+    """Make a pending breakpoint that has no host locations and whose condition is not checked."""
+    run("with breakpoint pending on -- break " + linespec.with_offset_as_label(location))
+    breakpoint = max(gdb.breakpoints(), key=lambda candidate: candidate.number)
+    entry = known[breakpoint.number]
+    entry.gpu_only = entry.meant_for_gpu = True
+    if condition:
+        try:
+            run(f"condition -force {breakpoint.number} {condition}")
+        except gdb.error:
+            breakpoint.delete()
+            raise
+    on_change(breakpoint)
+    return breakpoint

@@ -1,0 +1,41 @@
+"""The shape that all of our commands share."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import gdb
+
+from cudaext_gdb.guest import as_gdb_errors
+
+_Body = TypeVar("_Body", bound=Callable[[str], None])
+#: One of gdb's COMPLETE_ constants, or what gives the candidate words.
+Completer = int | Callable[[], Iterable[str]]
+
+
+class _Command(gdb.Command):
+    def __init__(self, name: str, body: Callable[[str], None], completer: Completer, prefix: bool) -> None:
+        first, _, rest = (body.__doc__ or "").partition("\n")
+        self.__doc__ = "\n".join([first, *(line.removeprefix("    ") for line in rest.splitlines())]).strip()
+        self._body, self._completer = body, completer
+        super().__init__(name, gdb.COMMAND_STATUS if name.startswith("info") else gdb.COMMAND_RUNNING, prefix=prefix)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        with as_gdb_errors():
+            self._body(argument.strip())
+
+    def complete(self, text: str, word: str | None) -> int | list[str]:
+        if isinstance(self._completer, int):
+            return self._completer
+        with as_gdb_errors():
+            return sorted({each for each in self._completer() if each.startswith(word or "")})
+
+
+def command(name: str, completer: Completer = gdb.COMPLETE_NONE, prefix: bool = False) -> Callable[[_Body], _Body]:
+    """Register a function of the argument text as a command. Its docstring is the help."""
+
+    def register(body: _Body) -> _Body:
+        _Command(name, body, completer, prefix)
+        return body
+
+    return register

@@ -1,0 +1,105 @@
+"""Commands for crashes, hangs and dumps."""
+
+import os
+
+import gdb
+
+from cudaext_gdb import stops
+from cudaext_gdb.command import command
+from cudaext_gdb.guest import say
+from cudaext_gdb.session import current
+
+_PTX_LINES = 10
+
+
+def path_in(argument: str, usage: str) -> str:
+    if not argument:
+        raise gdb.GdbError("Usage: " + usage)
+    return os.path.expanduser(argument)
+
+
+@command("cuda core", gdb.COMPLETE_FILENAME)
+def core(argument: str) -> None:
+    """Open a GPU core dump. It needs no GPU and no executable.
+    Usage: cuda core FILE
+    The rest of the line is the path. The file may be gzipped."""
+    current.open_dump(path_in(argument, "cuda core FILE"))
+    gdb.execute("frame")
+    if current.engine.fault() is None and current.engine.focus() is None:
+        say("No kernel was running when this dump was written.")
+    stops.announce_fault()
+
+
+@command("cuda gcore", gdb.COMPLETE_FILENAME)
+def gcore(argument: str) -> None:
+    """Write a GPU core dump of the running program.
+    Usage: cuda gcore FILE
+    The rest of the line is the path. "cuda core" opens the result."""
+    import shutil
+    import tempfile
+
+    path = os.path.abspath(path_in(argument, "cuda gcore FILE"))
+    engine = current.require()
+    # The driver expands % in a name, and a failure must not cost the user the file or the run.
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
+        link = os.path.join(current.directory, "gcore")
+        os.symlink(folder, link)
+        try:
+            engine.write_dump(os.path.join(link, "dump"))
+        finally:
+            os.unlink(link)
+        shutil.move(os.path.join(folder, "dump"), path)
+    say(f"Saved GPU core dump {path}")
+
+
+@command("cuda report", gdb.COMPLETE_FILENAME)
+def report(argument: str) -> None:
+    """Group all resident GPU threads by stack, with any fault and the host's stacks.
+    Usage: cuda report [--json FILE]
+    Threads that wait at a barrier are shown with those they wait for. With --json, the report is
+    also written to FILE (the rest of the line); docs/report-schema.md describes it."""
+    from cudaext.render import render
+    from cudaext.report import ReportError, save
+    from cudaext_gdb import reporting
+
+    option, _, path = argument.partition(" ")
+    if argument and (option != "--json" or not path):
+        raise gdb.GdbError("Usage: cuda report [--json FILE]")
+    if not any(inferior.pid for inferior in gdb.inferiors()):
+        current.require()
+    collected = reporting.collect()
+    say(render(collected))
+    if path:
+        try:
+            save(collected, os.path.expanduser(path.strip()))
+        except ReportError as error:
+            raise gdb.GdbError(str(error)) from None
+
+
+@command("cuda launch-site")
+def launch_site(_: str) -> None:
+    """Show the host stack that launched the focused kernel."""
+    from cudaext.render import format_frame
+    from cudaext_gdb import focus, reporting
+
+    current.require()
+    now = focus.position()
+    if now is None:
+        raise gdb.GdbError('No GPU thread is in focus. "cuda kernel 0" picks one.')
+    stack = reporting.launch_site(now.grid)
+    say(f"{now.kernel} was launched by host thread {now.grid.host_thread} from:")
+    for level, frame in enumerate(stack):
+        say(f"#{level:<2} {format_frame(frame)}")
+
+
+@command("cuda ptx", lambda: ["all"])
+def ptx(argument: str) -> None:
+    """Show the PTX around the selected GPU frame.
+    Usage: cuda ptx [all]
+    Modules built with -G or -lineinfo embed their PTX, so this works when the source is gone."""
+    lines, here = current.require().ptx(gdb.selected_frame().pc())
+    if not lines:
+        raise gdb.GdbError("This frame has no PTX. Only GPU code built with -G or -lineinfo embeds it.")
+    for number, line in enumerate(lines, 1):
+        if line and (argument == "all" or not here or abs(number - here) <= _PTX_LINES):
+            say(f"{'=>' if number == here else '  '} {number:<5} {line.expandtabs()}")

@@ -1,0 +1,102 @@
+"""Connects the engine to the CUDA driver in a process, and disconnects it."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+import gdb
+
+from cudaext import _native
+from cudaext_gdb import process, settings
+from cudaext_gdb.guest import run, setting
+from cudaext_gdb.process import Library
+
+_ATTACH_NOT_POSSIBLE = 0x28
+_INTERNAL_ERROR = "cudbgReportedDriverInternalErrorCode"
+
+
+def _introduce(engine: _native.Engine, libcuda: Library) -> None:
+    handshake = engine.load_driver(libcuda.path)
+    values = {
+        "cudbgApiClientPid": handshake.client_pid,
+        "cudbgApiClientRevision": handshake.version[2],
+        "cudbgSessionId": handshake.session,
+        "cudbgDebuggerCapabilities": handshake.capabilities,
+    }
+    libcuda.addresses([*values, "cudbgIpcFlag"])
+    for name, value in values.items():
+        libcuda.write(name, value)
+
+
+def start(engine: _native.Engine, libcuda: Library) -> None:
+    """Connect at the process's first cuInit."""
+    _introduce(engine, libcuda)
+    if not engine.initialize_driver(libcuda.pid, False):
+        raise gdb.GdbError("the driver's debugger did not start; \"cuda doctor\" checks the set-up")
+    libcuda.write("cudbgIpcFlag", 1)
+
+
+def is_initialised(libcuda: Library) -> bool:
+    name = "cudbgAttachHandlerAvailable"
+    return bool(libcuda.addresses([name])) and libcuda.read(name) != 0
+
+
+def _until(done: Callable[[], bool], pause: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + max(1, settings.driver_timeout.value)
+    while not done():
+        if time.monotonic() > deadline:
+            raise gdb.GdbError(f"the driver did not {what} within \"set cuda driver-timeout\"")
+        pause()
+
+
+def _call(address: int, argument: int = 0) -> None:
+    """Call a function in the selected thread, while all the process's other threads run too."""
+    run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+
+
+def attach(engine: _native.Engine, libcuda: Library) -> None:
+    """Connect to a stopped process that has already initialised CUDA. It runs for a moment."""
+    usleep = process.libraries(libcuda.pid, r"libc[.-]")[0].address("usleep")
+
+    def run_briefly() -> None:
+        _call(usleep, 10_000)
+
+    def asked() -> bool:
+        libcuda.write(_INTERNAL_ERROR, 0)
+        _call(libcuda.address("cudbgApiAttach"))
+        if (code := libcuda.read(_INTERNAL_ERROR)) not in (0, _ATTACH_NOT_POSSIBLE):
+            raise gdb.GdbError(f"the driver refuses to attach (error {code:#x})")
+        return code == 0
+
+    _introduce(engine, libcuda)
+    with setting("scheduler-locking", "off"), setting("follow-fork-mode", "parent"), setting("detach-on-fork", True):
+        _until(asked, run_briefly, "allow attaching")
+        _until(lambda: engine.initialize_driver(libcuda.pid, True), run_briefly, "start")
+        engine.start_attach_stub()
+        if libcuda.read("cudbgResumeForAttachDetach"):
+            _until(engine.attach_complete, run_briefly, "finish attaching")
+    libcuda.write("cudbgIpcFlag", 1)
+    engine.finish_attach()
+
+
+def detach(engine: _native.Engine, libcuda: Library) -> None:
+    """Leave a process that gdb has already let go, so that it runs as it would have alone."""
+    try:
+        engine.begin_detach()
+        _native.call_in_process(
+            libcuda.pid, libcuda.address("cudbgApiDetach"), max(1, settings.driver_timeout.value)
+        )
+        if flags := libcuda.read("cudbgResumeForAttachDetach"):
+            engine.request_cleanup(flags)
+        libcuda.write("cudbgDebuggerCapabilities", 0)
+        libcuda.write("cudbgDebuggerInitialized", 0)
+        engine.release_devices()
+        if flags:
+            _until(
+                lambda: not process.runs_untraced(libcuda.pid) or engine.detach_complete(),
+                lambda: time.sleep(0.002),
+                "finish detaching",
+            )
+    finally:
+        with contextlib.suppress(OSError):  # It may have exited by now.
+            libcuda.write("cudbgIpcFlag", 0)

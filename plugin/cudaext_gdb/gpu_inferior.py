@@ -1,0 +1,143 @@
+"""The second inferior, which stands for the GPU, and its connection to the engine's stub."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import gdb
+
+from cudaext import _native
+from cudaext_gdb import symbols
+from cudaext_gdb.guest import guarded, quoted, run, select_inferior, selection_kept, setting
+from cudaext_gdb.session import current
+
+_LIFT = "cudaext-lift-breakpoints"
+_connecting = False
+_service: gdb.Breakpoint | None = None
+
+
+def allow_non_stop_remotes() -> None:
+    """Run remote targets in non-stop mode underneath, as gdb already runs local processes.
+
+    One command can then resume both the host and the GPU. gdb refuses to change this while a
+    process lives, so it is set now, and unset while the user connects to a stub of their own.
+    """
+    _set_non_stop("on")
+    for command in ("remote", "extended-remote"):
+        with contextlib.suppress(gdb.error):
+            if run(f"show user target hook-{command}"):
+                continue  # The user's own hook stays.
+        gdb.execute(
+            f"define target hook-{command}\n"
+            "python __import__('cudaext_gdb').gpu_inferior.before_connection()\nend"
+        )
+    gdb.events.connection_removed.connect(lambda _: gdb.post_event(lambda: _set_non_stop("on")))
+
+
+def _set_non_stop(value: str) -> None:
+    if not any(inferior.pid for inferior in gdb.inferiors()):
+        with contextlib.suppress(gdb.error):
+            run(f"maint set target-non-stop {value}")
+
+
+def before_connection() -> None:
+    if not _connecting:
+        _set_non_stop("auto")
+
+
+class _Service(gdb.Breakpoint):
+    def stop(self) -> bool:
+        guarded(symbols.sync)(False)
+        return False
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    current.busy += 1
+    try:
+        with setting("suppress-cli-notifications", True), setting("schedule-multiple", False):
+            yield
+    finally:
+        current.busy -= 1
+
+
+def _lift_breakpoints(thread: gdb.InferiorThread, gpu: gdb.Inferior) -> None:
+    """Take the host's breakpoints out: gdb 15 to 17 loop forever if we connect with them in.
+
+    `disconnect` in an unconnected inferior does that, then fails. `thread apply -s` swallows the
+    failure, which gdb 13 would otherwise take as a reason to show the prompt.
+    """
+    run(f"thread apply {thread.inferior.num}.{thread.num} -q -s {_LIFT} {gpu.num}")
+
+
+def _connect() -> gdb.Inferior:
+    global _connecting, _service
+    if gdb.parameter("non-stop") is False:
+        _set_non_stop("on")
+        if "is on" not in run("maint show target-non-stop"):
+            raise gdb.GdbError(
+                'cudaext must be loaded before the program starts; "maint set target-non-stop on" '
+                "after it has ended, and run it again"
+            )
+    thread = gdb.selected_thread()
+    gpu = current.gpu
+    if gpu is None or not gpu.is_valid():
+        run("add-inferior -no-connection")
+        current.gpu = gpu = max(gdb.inferiors(), key=lambda inferior: inferior.num)
+    select_inferior(gpu)
+    idle = os.path.join(current.directory, "GPU")
+    with open(idle, "wb") as file:
+        file.write(_native.idle_symbols())
+    run(f"file -readnow {quoted(idle)}")
+    if _service is None:
+        gdb.execute(f"define {_LIFT}\ninferior $arg0\ndisconnect\nend")
+        _service = _Service("-qualified cudaext_service", internal=True)
+    lifted = thread is not None and thread.inferior.connection.type == "native"
+    if thread is not None and lifted:
+        _lift_breakpoints(thread, gpu)
+    _connecting = True
+    try:
+        run(f"target extended-remote {current.engine.socket_path()}")
+    finally:
+        _connecting = False
+        if thread is not None and lifted:  # Any new breakpoint puts them all back.
+            thread.switch()
+            gdb.Breakpoint(f"*{gdb.newest_frame().pc():#x}", internal=True).delete()
+    return gpu
+
+
+def _ready() -> gdb.Inferior:
+    gpu = current.gpu
+    if gpu is None or not gpu.is_valid() or gpu.connection is None:
+        gpu = _connect()
+    select_inferior(gpu)
+    symbols.sync(False)
+    return gpu
+
+
+def announce(pid: int) -> None:
+    """Bring the GPU into a program that is running, without stopping it."""
+    with _quiet(), selection_kept(False):
+        _ready()
+        current.engine.prepare(pid, current.host is not None and current.host.was_attached)
+        current.engine.announce()
+
+
+def attach(pid: int, leave_running: bool) -> None:
+    """Bring in the GPU, stopped."""
+    with _quiet(), selection_kept():
+        _ready()
+        current.engine.prepare(pid, leave_running)
+        run(f"attach {pid}")
+        name_threads()
+
+
+def name_threads(focus: str = "GPU") -> None:
+    for thread in current.gpu.threads() if current.gpu else ():
+        thread.name = focus if thread.ptid[1] == _native.FOCUS_THREAD else "GPU events"
+
+
+def end() -> None:
+    if current.gpu is not None and current.gpu.is_valid() and current.gpu.pid:
+        with _quiet(), setting("print inferior-events", False):
+            run(f"kill inferiors {current.gpu.num}")

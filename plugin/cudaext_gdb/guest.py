@@ -1,0 +1,125 @@
+"""Manners for running inside someone's gdb."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import ParamSpec, TypeVar
+
+import gdb
+
+from cudaext import _native
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+#: Failures whose message is meant for the user.
+EXPECTED = (_native.Error, gdb.error, gdb.GdbError, OSError)
+
+
+def run(command: str) -> str:
+    """Run a gdb command without showing its output."""
+    return gdb.execute(command, to_string=True)
+
+
+def quoted(path: str) -> str:
+    """Return `path` as one argument of a command that splits its arguments as a shell does."""
+    return '"' + path.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _printable(text: str) -> str:
+    from cudaext.render import printable  # Not needed until there is something to say.
+
+    return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def say(text: str) -> None:
+    gdb.write(_printable(text) + "\n")
+
+
+def warn(text: str) -> None:
+    gdb.flush()
+    gdb.write("cudaext: " + _printable(text) + "\n", gdb.STDERR)
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+def guarded(handler: Callable[_P, _R]) -> Callable[_P, _R | None]:
+    """Wrap what gdb calls on its own account, where a failure can only be reported."""
+
+    @functools.wraps(handler)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R | None:
+        try:
+            return handler(*args, **kwargs)
+        except EXPECTED as error:
+            warn(sentence(str(error)))
+        except KeyboardInterrupt:
+            warn("Interrupted.")
+        return None
+
+    return wrapper
+
+
+@contextlib.contextmanager
+def as_gdb_errors() -> Iterator[None]:
+    """Turn expected failures into the error that gdb prints as one plain line."""
+    try:
+        yield
+    except (_native.Error, gdb.error, OSError, ValueError) as error:
+        raise gdb.GdbError(_printable(sentence(str(error)))) from None
+
+
+@contextlib.contextmanager
+def setting(name: str, value: bool | str) -> Iterator[None]:
+    """Change an on/off or enumerated setting for a while."""
+    before = gdb.parameter(name)
+    set_to(name, value)
+    try:
+        yield
+    finally:
+        set_to(name, before)
+
+
+def set_to(name: str, value: object) -> None:
+    word = {True: "on", False: "off", None: "auto"}.get(value, value)  # type: ignore[call-overload]
+    run(f"set {name} {word}")
+
+
+def select_inferior(inferior: gdb.Inferior) -> None:
+    if gdb.selected_inferior() == inferior:
+        return
+    if threads := inferior.threads():
+        min(threads, key=lambda thread: thread.num).switch()
+    else:
+        with setting("suppress-cli-notifications", True):
+            run(f"inferior {inferior.num}")
+
+
+@contextlib.contextmanager
+def selection_kept(frame: bool = True) -> Iterator[None]:
+    """Put back the selected inferior, thread and frame. Leave `frame` out where gdb is busy."""
+    inferior, thread = gdb.selected_inferior(), gdb.selected_thread()
+    level = 0
+    if frame and thread is not None and thread.is_stopped():
+        with contextlib.suppress(gdb.error):
+            level = gdb.selected_frame().level()
+    try:
+        yield
+    finally:
+        if thread is None or not thread.is_valid():
+            select_inferior(inferior)
+        elif gdb.selected_thread() is not thread:
+            thread.switch()
+        if level:
+            with contextlib.suppress(gdb.error), setting("suppress-cli-notifications", True):
+                run(f"select-frame level {level}")
+
+
+def frames() -> Iterator[gdb.Frame]:
+    """Yield the selected thread's frames, innermost first, as far as gdb can unwind."""
+    with contextlib.suppress(gdb.error):
+        frame: gdb.Frame | None = gdb.newest_frame()
+        while frame is not None:
+            yield frame
+            frame = frame.older()

@@ -1,0 +1,26 @@
+"""Registers the commands, settings and event handlers."""
+
+import atexit
+
+import gdb
+
+from cudaext_gdb import breakpoints, commands, gpu_inferior, lifecycle, session, stops
+from cudaext_gdb.guest import guarded
+
+
+def install() -> None:
+    commands.register()
+    gpu_inferior.allow_non_stop_remotes()
+    events = gdb.events
+    events.new_objfile.connect(guarded(lifecycle.on_new_objfile))
+    events.new_objfile.connect(guarded(breakpoints.on_new_objfile))
+    events.cont.connect(guarded(lifecycle.on_continue))
+    events.cont.connect(guarded(stops.on_continue))
+    events.stop.connect(guarded(stops.on_stop))
+    events.exited.connect(guarded(lifecycle.on_exited))
+    events.inferior_call.connect(guarded(lifecycle.on_inferior_call))
+    events.gdb_exiting.connect(guarded(lifecycle.on_gdb_exiting))
+    events.breakpoint_created.connect(guarded(breakpoints.on_change))
+    events.breakpoint_modified.connect(guarded(breakpoints.on_change))
+    events.breakpoint_deleted.connect(guarded(breakpoints.on_delete))
+    atexit.register(session.current.shut_down)

@@ -1,0 +1,56 @@
+"""Recognises the host functions that nvcc leaves in place of kernels and device functions."""
+
+import contextlib
+import functools
+import re
+
+import gdb
+
+from cudaext import _native
+
+_LAUNCH_CALL = re.compile(r"\b(?:call|jmp)\w*\s.*<(?:__device_stub_|__wrapper__device_stub_|__cuda(Pop|Push)Call)")
+_LONGEST = 400
+
+
+@functools.lru_cache(maxsize=1024)
+def embeds_gpu_code(path: str | None) -> bool:
+    try:
+        return path is not None and _native.embeds_gpu_code(path)
+    except _native.Error:
+        return False
+
+
+def in_cuda_file(address: int) -> bool:
+    space = gdb.selected_inferior().progspace
+    return embeds_gpu_code(space.solib_name(address) or space.filename)
+
+
+def function_block(address: int) -> gdb.Block | None:
+    """Return the innermost function, inlined or not, around an address of the selected inferior."""
+    block = gdb.selected_inferior().progspace.block_for_pc(address)
+    while block is not None and block.function is None:
+        block = block.superblock
+    return block
+
+
+def is_kernel_stub(address: int) -> bool:
+    """A stub takes up a launch configuration that its caller has pushed."""
+    block = function_block(address)
+    start, end = (block.start, block.end) if block else (address, 2**63)
+    architecture = gdb.selected_inferior().architecture()
+    with contextlib.suppress(gdb.error):
+        for _ in range(_LONGEST):
+            (instruction,) = architecture.disassemble(start)
+            text = str(instruction["asm"])
+            if found := _LAUNCH_CALL.search(text):
+                return found[1] != "Push"
+            start += int(instruction["length"])
+            if start >= end or (block is None and text.startswith("ret")):
+                break
+    return False
+
+
+def is_device_function_shell(address: int) -> bool:
+    """nvcc compiles a __device__ function for the host as `int volatile ___ = 1; exit(___);`."""
+    block = function_block(address)
+    return block is not None and any(symbol.name == "___" for symbol in block)

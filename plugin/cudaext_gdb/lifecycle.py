@@ -1,0 +1,280 @@
+"""Follows a program from its start to its end, and brings the GPU in and out with it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+
+import gdb
+
+from cudaext import _native
+from cudaext_gdb import breakpoints, driver_link, gpu_inferior, process, settings, sources, symbols
+from cudaext_gdb.guest import EXPECTED, as_gdb_errors, run, select_inferior, selection_kept, set_to, warn
+from cudaext_gdb.process import Hook, Library
+from cudaext_gdb.session import current
+
+#: The largest that a gzipped dump may unpack to.
+MAX_UNPACKED = 64 << 30
+#: No process has this id, so no front end can signal one by mistake.
+_DUMP_PID = 2**22 + 1
+_GRAPH_MAKERS = (
+    "cuGraphInstantiate", "cuGraphInstantiate_v2", "cuGraphInstantiateWithFlags",
+    "cuGraphInstantiateWithParams", "cuGraphInstantiateWithParams_ptsz",
+)
+
+
+class _Watch:
+    """The hidden breakpoints in one process image."""
+
+    def __init__(self, inferior: gdb.Inferior) -> None:
+        self.pid = inferior.pid
+        self.libcuda: Library | None = None
+        self.refused = False
+        self._hooks: dict[tuple[str, int], list[Hook]] = {}
+        self._own: list[Hook] = []
+        for loader in process.libraries(self.pid, r"ld-"):
+            for address in loader.addresses(["_dl_debug_state"]).values():
+                self._own.append(Hook(address, self.scan))
+
+    def scan(self) -> None:
+        found = {(it.path, it.base): it for it in process.libraries(self.pid, r"libcuda\.so|libnvrtc[.-](?!builtins)")}
+        for key in self._hooks.keys() - found.keys():
+            process.remove(self._hooks.pop(key))
+        for key in found.keys() - self._hooks.keys():
+            library = found[key]
+            actions: dict[str, Callable[[], bool | None]] = {"nvrtcCreateProgram": sources.on_nvrtc_program}
+            if "libcuda.so" in os.path.basename(library.path):
+                actions = {"cuInit": _on_cuda_init, **dict.fromkeys(_GRAPH_MAKERS, _on_graph)}
+                if self.libcuda is None:
+                    self._watch_libc()
+                self.libcuda = library
+            self._hooks[key] = [Hook(at, actions[name]) for name, at in library.addresses(actions).items()]
+
+    def _watch_libc(self) -> None:
+        actions: dict[str, Callable[[], bool | None]] = {
+            "unlink": sources.on_unlink, "unlinkat": sources.on_unlinkat,
+            "exit": _on_program_exit, "_exit": _on_program_exit,
+        }
+        for libc in process.libraries(self.pid, r"libc[.-]")[:1]:
+            self._own += [Hook(at, actions[name]) for name, at in libc.addresses(actions).items()]
+
+    def close(self) -> None:
+        for hooks in (self._own, *self._hooks.values()):
+            process.remove(hooks)
+
+
+_watches: dict[int, _Watch] = {}
+_schedule_before: object = None
+_exiting = False
+#: The host has been stopped on its way out, because the GPU has a fault to report.
+stopped_for_fault = False
+
+
+def _watch_selected() -> None:
+    inferior = gdb.selected_inferior()
+    if not inferior.pid or inferior.num in _watches or inferior.connection.type != "native":
+        return
+    if current.state == "none":
+        current.saw_cuda, current.start_failure, current.late_fault = False, None, None
+        sources.forget_run()
+        breakpoints.start_run()
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has died already.
+        _watches[inferior.num] = _Watch(inferior)
+        _watches[inferior.num].scan()
+
+
+def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
+    inferior = gdb.selected_inferior()
+    objfile = event.new_objfile
+    if objfile.owner is None and objfile.progspace.objfiles()[0] is objfile and inferior.num in _watches:
+        # A new executable: the process has called exec, or the user has given it another `file`.
+        watch = _watches.pop(inferior.num)
+        watch.close()
+        if inferior == current.host and not process.libraries(watch.pid, r"libcuda\.so"):
+            _finish()
+    _watch_selected()
+
+
+def on_continue(_: gdb.ContinueEvent) -> None:
+    _watch_selected()  # A fork that gdb has followed brings no new objfile.
+
+
+def _on_graph() -> None:
+    current.engine.set_uses_graphs(True)
+
+
+def _claim() -> bool:
+    """Make the selected inferior the host, unless the GPU is spoken for."""
+    inferior = gdb.selected_inferior()
+    watch = _watches[inferior.num]
+    if current.state != "none" and inferior != current.host and not watch.refused:
+        watch.refused = True
+        other = "an open GPU dump" if current.state == "dump" else "another process"
+        warn(
+            f"Process {watch.pid} uses CUDA, but the GPU is being debugged in {other}. One gdb "
+            "debugs the GPU in one process at a time; start another gdb for this one."
+        )
+    if current.state != "none" or watch.refused or current.start_failure:
+        return False
+    current.host, current.libcuda, current.saw_cuda = inferior, watch.libcuda, True
+    current.host_thread = gdb.selected_thread()
+    return True
+
+
+def _on_cuda_init() -> None:
+    if not _claim() or current.libcuda is None:
+        return
+    needed = current.launch_breaks != "none" or breakpoints.wants_gpu() or settings.kernel_events.value
+    if settings.engage.value == "on-demand" and not needed and settings.api_failures.value == "hide":
+        current.state = "dormant"
+        return
+    with _starting(graphs=False):
+        driver_link.start(current.engine, current.libcuda)
+        current.state = "live"
+        gpu_inferior.announce(current.libcuda.pid)
+
+
+def notice_attach() -> None:
+    """At a stop: reach the GPU of a process that was using CUDA before gdb came."""
+    inferior = gdb.selected_inferior()
+    libcuda = _watches[inferior.num].libcuda if inferior.num in _watches else None
+    if libcuda and inferior.was_attached and inferior != current.host and driver_link.is_initialised(libcuda) and _claim():
+        current.state = "dormant"
+        if settings.engage.value == "always" or breakpoints.wants_gpu() or current.launch_breaks != "none":
+            attach()
+
+
+def attach() -> None:
+    """Engage the driver in a host that is stopped and has already initialised CUDA."""
+    host, libcuda = current.host, current.libcuda
+    if host is None or libcuda is None or any(thread.is_running() for thread in host.threads()):
+        raise gdb.GdbError('The program must be stopped first, with Ctrl-C or "interrupt -a".')
+    current.busy += 1
+    try:
+        with _starting(graphs=True), selection_kept():
+            select_inferior(host)
+            driver_link.attach(current.engine, libcuda)
+            current.state = "live"
+            gpu_inferior.attach(libcuda.pid, host.was_attached)
+    finally:
+        current.busy -= 1
+
+
+@contextlib.contextmanager
+def _starting(graphs: bool) -> Iterator[None]:
+    global _schedule_before
+    from cudaext_gdb import api_failures
+
+    try:
+        current.engine.set_uses_graphs(graphs)
+        yield
+    except (*EXPECTED, KeyboardInterrupt) as error:
+        current.state, current.start_failure = "none", str(error).rstrip(".") or "interrupted"
+        current.engine.close_target()
+        warn(f"The GPU cannot be debugged: {current.start_failure}. Host debugging goes on.")
+        return
+    _schedule_before = gdb.parameter("schedule-multiple")
+    set_to("schedule-multiple", True)  # So that every resume is of both the host and the GPU.
+    breakpoints.refresh()
+    api_failures.update()
+
+
+def on_inferior_call(event: object) -> None:
+    """A call in the host must not resume the GPU."""
+    if current.state == "live" and not current.busy:
+        set_to("schedule-multiple", isinstance(event, gdb.InferiorCallPostEvent))
+
+
+def _on_program_exit() -> bool:
+    """A fault in a warp that has exited raises no event, so look before it is too late."""
+    global stopped_for_fault
+    if current.state != "live" or gdb.selected_inferior() != current.host or not current.engine.has_target():
+        return False
+    current.engine.check_faults()
+    stopped_for_fault = current.engine.fault() is not None
+    if stopped_for_fault:
+        from cudaext_gdb import reporting
+
+        current.late_fault = reporting.fault(with_stacks=False)
+    return stopped_for_fault
+
+
+def _finish() -> None:
+    """Take the GPU out, whichever side has ended."""
+    global _schedule_before
+    from cudaext_gdb import api_failures
+
+    state, current.state = current.state, "none"
+    libcuda, current.libcuda, current.host = current.libcuda, None, None
+    api_failures.update()
+    try:
+        if state == "live" and libcuda and process.runs_untraced(libcuda.pid) and current.engine.has_target():
+            driver_link.detach(current.engine, libcuda)
+    except EXPECTED:
+        if libcuda and process.runs_untraced(libcuda.pid):
+            raise
+    finally:
+        if state in ("live", "dump"):
+            current.engine.close_target()
+        if _schedule_before is not None:
+            set_to("schedule-multiple", _schedule_before)
+            _schedule_before = None
+        if not _exiting:
+            gpu_inferior.end()
+
+
+def on_exited(event: gdb.ExitedEvent) -> None:
+    inferior = event.inferior
+    watch = _watches.pop(inferior.num, None)
+    if watch is not None:
+        watch.close()
+    if _exiting:
+        if inferior == current.host:
+            _finish()
+    elif current.active and inferior == current.gpu:
+        _gpu_ended()
+    elif watch is not None and current.host in (None, inferior) and current.state != "dump":
+        try:
+            if hasattr(event, "exit_code") and breakpoints.known or current.launch_breaks != "none":
+                from cudaext_gdb import why
+
+                why.at_exit(hasattr(event, "exit_code"))
+        finally:
+            _finish()
+            if current.gpu is not None and current.gpu.is_valid():
+                select_inferior(inferior)
+
+
+def _gpu_ended() -> None:
+    """`kill`, `detach` or `run` in a GPU thread, or a fault passed on, is meant for the program."""
+    host = current.host
+    if host is None:  # A dump.
+        _finish()
+        select_inferior(min(gdb.inferiors(), key=lambda inferior: inferior.num))
+        return
+    set_to("schedule-multiple", False)
+    select_inferior(host)
+    if host.pid:
+        run(f"{'detach' if current.engine.was_detached() else 'kill'} inferiors {host.num}")
+    select_inferior(host)
+
+
+def on_gdb_exiting(_: gdb.GdbExitingEvent) -> None:
+    global _exiting
+    _exiting = True
+
+
+def open_dump(path: str) -> None:
+    if current.state in ("live", "dormant"):
+        raise gdb.GdbError('A CUDA program is being debugged. "kill" or "detach" it first.')
+    _finish()
+    current.start_failure = current.late_fault = None
+    try:
+        current.engine.open_dump(path, current.directory, MAX_UNPACKED)
+    except _native.Error as error:
+        with as_gdb_errors():
+            raise ValueError(f'Cannot open GPU core dump "{path}": {error}') from None
+    with as_gdb_errors():
+        gpu_inferior.attach(_DUMP_PID, False)
+        current.state = "dump"
+        symbols.sync()
+        current.gpu_thread().switch()

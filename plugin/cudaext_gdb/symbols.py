@@ -1,0 +1,81 @@
+"""Keeps the GPU inferior's symbol files in step with the modules that are loaded."""
+
+import contextlib
+import itertools
+import os
+import re
+
+import gdb
+
+from cudaext import _native
+from cudaext_gdb import breakpoints, sources
+from cudaext_gdb.guest import quoted, run, say, select_inferior, selection_kept, warn
+from cudaext_gdb.session import current
+
+_serial = itertools.count(1)
+_reset_files: list[str] = []
+_lost_displays: list[str] = []
+
+
+def sync(stopped: bool = True) -> None:
+    """Do what the engine has waiting. Call it at a stop, or from the service breakpoint."""
+    engine, gpu = current.engine, current.gpu
+    engine.request_service(False)
+    warnings, log = engine.take_messages()
+    for line in log:
+        say(line)
+    pending, stale = engine.pending_modules(), engine.take_stale_files()
+    if gpu is not None and (pending or stale or breakpoints.need_reset):
+        with selection_kept(stopped):
+            select_inferior(gpu)
+            if stale:
+                _remove(gpu, stale + _reset_files)
+                _reset_files.clear()
+            for module, files in pending.items():
+                path = _fresh_path(f"module-{module}")
+                with contextlib.suppress(_native.Unavailable):  # It has been unloaded since.
+                    warnings.append(engine.publish(module, path, sources.replacements(module, files)))
+                    _add(path)
+            if breakpoints.need_reset and not pending:
+                _reset_breakpoints()
+            breakpoints.need_reset = False
+            breakpoints.refresh()
+    for text in filter(None, warnings):
+        warn(text)
+
+
+def _fresh_path(stem: str) -> str:
+    return os.path.join(current.directory, f"{stem}.{next(_serial)}")
+
+
+def _add(path: str) -> None:
+    run(f"add-symbol-file -readnow {quoted(path)}")
+
+
+def _reset_breakpoints() -> None:
+    """gdb resolves locations and conditions in an inferior only when it gains a symbol file."""
+    _reset_files.append(_fresh_path("reset"))
+    with open(_reset_files[-1], "wb") as file:
+        file.write(_native.empty_symbols())
+    _add(_reset_files[-1])
+
+
+def _remove(gpu: gdb.Inferior, paths: list[str]) -> None:
+    # remove-symbol-file also deletes every `display`.
+    for shown in re.findall(r"^\d+: +y +(.*?)(?: \(cannot be .*\))?$", run("info display"), re.MULTILINE):
+        _lost_displays.append(shown)
+    loaded = {objfile.username for objfile in gpu.progspace.objfiles()}
+    for path in paths:
+        if path in loaded:
+            run(f"remove-symbol-file {quoted(path)}")
+        os.unlink(path)
+
+
+def restore_displays() -> None:
+    """Make each lost `display` again, at the first stop where its expression has a meaning."""
+    for shown in list(_lost_displays):
+        try:
+            gdb.execute("display " + shown)
+        except gdb.error:
+            continue
+        _lost_displays.remove(shown)

@@ -1,0 +1,166 @@
+"""Builds the test programs and drives gdb."""
+
+import fcntl
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("CUDAEXT_BUILD", ROOT / "build")).resolve()
+GDB = os.environ.get("GDB", "gdb")
+PLUGIN = ROOT / "plugin/cudaext.py"
+PROGRAMS = ROOT / "tests/programs"
+DUMPS = ROOT / "tests/dumps"
+DEBUG = ("-g", "-G")
+LINES = ("-O3", "-lineinfo")
+PLAIN = ("-O3",)
+TIMEOUT = float(os.environ.get("CUDAEXT_TEST_TIMEOUT", 90))
+#: What must never appear in a session.
+BROKEN = re.compile(r"Traceback|Python Exception|internal-error|Fatal signal|Ignoring packet error")
+
+
+@functools.cache
+def has_gpu():
+    return bool(list(Path("/dev").glob("nvidia[0-9]*")))
+
+
+def tool(name):
+    found = shutil.which(name, path=f"{os.environ['PATH']}:{BUILD}/deps/bin")
+    return found or pytest.skip(f"{name} is missing; run scripts/setup")
+
+
+def nvdisasm():
+    return tool("nvdisasm")
+
+
+def program(source, flags=DEBUG, name=None):
+    """Compile a CUDA source (a path, or a name in tests/programs) once; it runs on either driver."""
+    source = source if isinstance(source, Path) else PROGRAMS / f"{source}.cu"
+    key = hashlib.sha256(source.read_bytes() + repr((source.name, flags)).encode()).hexdigest()[:12]
+    binary = BUILD / "programs" / key / (name or source.stem)
+    binary.parent.mkdir(parents=True, exist_ok=True)
+    with open(binary.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not binary.exists():
+            # The fake driver runs sm_90 code; the PTX is for other GPUs.
+            command = [tool("nvcc"), "-arch=sm_90", "-cudart", "shared", "--no-compress", *flags]
+            subprocess.run([*command, source.name, "-o", binary], check=True, cwd=source.parent)
+    return binary
+
+
+def dump(name):
+    return DUMPS / f"{name}.nvcudmp.gz"
+
+
+class Transcript:
+    """A batch session's output: `log[n]` is what its nth command printed, `log.text` all of it."""
+
+    def __init__(self, commands, text, status):
+        self.status = status
+        self.text = re.sub(r"@@\d+@@\n", "", text)
+        pieces = re.split(r"@@(\d+)@@\n", text)
+        self._outputs = {int(n): out for n, out in zip(pieces[1::2], pieces[2::2], strict=True)}
+        self._commands = commands
+
+    def __getitem__(self, key):
+        """By position, or by the text of a command (its first use)."""
+        index = self._commands.index(key) if isinstance(key, str) else key % len(self._commands)
+        return self._outputs[index]
+
+    def __contains__(self, text):
+        return text in self.text
+
+    def __repr__(self):
+        return self.text
+
+    def values(self):
+        """What each `print` gave."""
+        return re.findall(r"^\$\d+ = (.*)$", self.text, re.MULTILINE)
+
+
+def stack(text):
+    """The (function, line) of each frame in a backtrace."""
+    frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(.+?) \(.*?\)(?: at .*:(\d+))?$", text, re.MULTILINE)
+    return [(name, int(line) if line else None) for name, line in frames]
+
+
+def source_line(text):
+    """The number of the last source line that gdb printed."""
+    return int(re.findall(r"^(\d+)\t", text, re.MULTILINE)[-1])
+
+
+class Debugger:
+    def __init__(self, folder, env, fake=False):
+        self.folder, self.fake = folder, fake
+        (folder / "tmp").mkdir(exist_ok=True)
+        self.env = {**os.environ, "TMPDIR": str(folder / "tmp"), "TERM": "dumb", "DEBUGINFOD_URLS": "", **env}
+
+    def command_line(self, *options):
+        early = ["set style enabled off", "set width 0", "set height 0", f"directory {PROGRAMS}", f"source {PLUGIN}"]
+        return [GDB, "-nx", "-q", *(word for line in early for word in ("-iex", line)), *map(str, options)]
+
+    def batch(self, target, *commands, timeout=TIMEOUT):
+        """Run `commands` on `target`: a program, a list of it and its arguments, or None."""
+        options = ["-batch"]
+        for index, command in enumerate(commands):
+            options += ["-ex", f"echo @@{index}@@\\n", "-ex", command]
+        if target:
+            options += ["--args", *(target if isinstance(target, list) else [target])]
+        with open(self.folder / "gdb.log", "w+", errors="replace") as log:
+            try:
+                done = subprocess.run(
+                    self.command_line(*options), env=self.env, cwd=self.folder, timeout=timeout,
+                    stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                )
+            finally:
+                log.seek(0)
+                text = log.read()
+                print(text)
+        assert done.returncode in (0, 1)
+        assert not BROKEN.search(text)
+        assert not list((self.folder / "tmp").glob("cudaext-*"))
+        return Transcript(list(commands), text, done.returncode)
+
+    def terminal(self, *target):
+        return Terminal(self, target)
+
+    def start(self, *command, **options):
+        """Start a program with no debugger."""
+        return subprocess.Popen(list(map(str, command)), env=self.env, cwd=self.folder, text=True, stdout=subprocess.PIPE, **options)
+
+
+class Terminal:
+    """An interactive gdb on a pseudo-terminal. Use it in a `with` block."""
+
+    def __init__(self, debugger, target):
+        import sys
+
+        import pexpect
+
+        line = debugger.command_line(*(["--args", *target] if target else []))
+        self.child = pexpect.spawn(line[0], line[1:], env=debugger.env, cwd=debugger.folder, timeout=TIMEOUT, encoding="utf-8", codec_errors="replace")
+        self.child.logfile_read = sys.stdout
+        self.child.delaybeforesend = None
+        self.prompt()
+
+    def prompt(self):
+        self.child.expect_exact("(gdb) ")
+        text = self.child.before.replace("\r", "")
+        assert not BROKEN.search(text)
+        return text
+
+    def __call__(self, command):
+        self.child.sendline(command)
+        return self.prompt()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.child.close(force=True)
