@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "../native/support/harnesses.h"
+#include "support/harnesses.h"
 #include "util/file.h"
 
 namespace {
