@@ -6,7 +6,7 @@ import gdb
 
 from cudaext_gdb.command import command
 
-_MODULES = ("control", "post_mortem")
+_MODULES = ("control", "info", "post_mortem")
 
 
 def register() -> None:

@@ -1,0 +1,278 @@
+"""Lists what is on a stopped GPU, as rows."""
+
+import bisect
+import math
+import re
+from collections.abc import Callable, Iterator
+
+import gdb
+
+from cudaext import _native
+from cudaext.coordinates import Dim3, Selection, parse_selection, unflatten
+from cudaext_gdb import focus, origins, rows, scans
+from cudaext_gdb.session import current
+
+_NO_LIMIT = 2**32 - 1
+_PHYSICAL = ("device", "sm", "warp", "lane")
+
+
+class _Everything(Selection):
+    """The filter "all", which the focus does not narrow."""
+
+
+def parse_filter(text: str) -> Selection:
+    """Read a filter, where a value may also be cuda-gdb's "current", "all" or "any"."""
+    wide, count = re.subn(
+        r"(?:\b(?:kernel|grid|block|thread|device|sm|warp|lane)\s+)?\b(?:all|any)\b", "", text
+    )
+    selection = parse_selection(re.sub(r"(?<=[a-z])\s+current\b", " ", wide).strip())
+    return _Everything(selection) if count else selection
+
+
+def _flatten(point: Dim3, shape: Dim3) -> int:
+    return point[0] + shape[0] * (point[1] + shape[1] * point[2])
+
+
+def _slot(lane: _native.Lane) -> tuple[int, int, int, int]:
+    return lane.device, lane.sm, lane.warp, lane.lane
+
+
+class _View:
+    """The part of the GPU that a selection names, at this stop."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.engine = current.require()
+        self.filter = focus.make_filter(selection)
+        self.kernels = self.engine.kernels()
+        #: The number and shape of each (device, grid id).
+        self.grids = {(k.grid.device, k.grid.id): (n, k.grid) for n, k in enumerate(self.kernels)}
+        self.now = focus.position()
+        self._places: dict[int, rows.Code] = {}
+
+    def code(self, pc: int) -> rows.Code:
+        if pc not in self._places:
+            place = self.engine.place(pc)
+            self._places[pc] = (
+                rows.Code(pc, place.function or None, place.file, place.line or None)
+                if place
+                else rows.Code(pc, None, None, None)
+            )
+        return self._places[pc]
+
+    def warps(self) -> list[tuple[_native.Warp, int]]:
+        return self.engine.warps(self.filter, _NO_LIMIT)
+
+    def holds_focus(self, *slot: int) -> bool:
+        return self.now is not None and _slot(self.now.lane)[: len(slot)] == slot
+
+    def focus_index(self) -> tuple[int, int, int] | None:
+        """Return the focus as a kernel number, a flattened block and a flattened thread."""
+        now = self.now
+        if now is None or (now.grid.device, now.grid.id) not in self.grids:
+            return None
+        number, grid = self.grids[now.grid.device, now.grid.id]
+        return number, _flatten(now.block, grid.size), _flatten(now.thread, grid.block_size)
+
+    def runs(self, wanted: _native.Filter) -> Iterator[tuple[int, int, int, int, int]]:
+        """Yield kernel number, block, first thread, last thread and PC, in launch order."""
+        for device, grid, block, first, last, pc in scans.scan(
+            lambda part: self.engine.scan_pcs(wanted, part)
+        ):
+            if pc is None:
+                raise gdb.GdbError("The driver does not say where the GPU's threads are.")
+            yield self.grids[device, grid][0], block, first, last, int.from_bytes(pc, "little")
+
+    def locator(self) -> Callable[[_native.Warp, int], rows.Code]:
+        """Return what gives a lane's place. Warp.pcs will not do: a warp drifts past its fault."""
+        whole_warps = _native.Filter()
+        for word in ("device", "sm", "warp", "grid", "block"):
+            setattr(whole_warps, word, getattr(self.filter, word))
+        runs = sorted(self.runs(whole_warps))
+
+        def locate(warp: _native.Warp, lane: int) -> rows.Code:
+            number, grid = self.grids[warp.leader.device, warp.grid]
+            thread = (number, _flatten(warp.block, grid.size), warp.first_thread + lane)
+            return self.code(runs[bisect.bisect(runs, thread, key=lambda run: run[:3]) - 1][4])
+
+        return locate
+
+
+def _around_focus(selection: Selection, innermost: str) -> Selection:
+    """Take the hardware coordinates that a selection leaves out from the focus, to `innermost`."""
+    current.require()
+    now = focus.position()
+    if now is None or isinstance(selection, _Everything) or selection.keys() - set(_PHYSICAL):
+        return selection
+    own, added = now.coordinates(), Selection()
+    for word in _PHYSICAL[: _PHYSICAL.index(innermost) + 1]:
+        if selection.get(word) not in (None, own[word]):
+            break  # The focus says nothing of what is inside another SM.
+        added[word] = own[word]
+    return {**selection, **added}
+
+
+def kernels(selection: Selection) -> list[rows.Kernel]:
+    view = _View(selection)
+    wanted = {(w.leader.device, w.grid) for w, _ in view.warps()} if selection else set(view.grids)
+    here = view.focus_index()
+    return [
+        rows.Kernel(
+            here is not None and here[0] == number, number, it.grid.device, it.grid.id, it.name,
+            it.grid.size, it.grid.block_size, it.blocks, it.threads,
+        )
+        for number, it in enumerate(view.kernels)
+        if (it.grid.device, it.grid.id) in wanted
+    ]  # fmt: skip
+
+
+def threads(selection: Selection) -> list[rows.Threads]:
+    view = _View(selection)
+    grids = [kernel.grid for kernel in view.kernels]
+    shapes = [(grid.size, grid.block_size) for grid in grids]
+    sizes = [math.prod(block) for _, block in shapes]
+    # Threads are numbered through the whole grid, so that a run goes on into the next block.
+    merged: list[list[int]] = []
+    for number, block, first, last, pc in view.runs(view.filter):
+        start = block * sizes[number]
+        if merged and merged[-1][:3] == [number, pc, start + first - 1]:
+            merged[-1][2] = start + last
+        else:
+            merged.append([number, pc, start + last, start + first])
+    here = view.focus_index()
+    result = []
+    for number, pc, last, first in merged:
+        size, (outer, inner) = sizes[number], shapes[number]
+        focused = (
+            here is not None and here[0] == number and first <= here[1] * size + here[2] <= last
+        )
+        result.append(
+            rows.Threads(
+                focused, number,
+                unflatten(first // size, outer), unflatten(first % size, inner),
+                unflatten(last // size, outer), unflatten(last % size, inner),
+                last - first + 1, view.code(pc),
+            )
+        )  # fmt: skip
+    return result
+
+
+def blocks(selection: Selection) -> list[rows.Blocks]:
+    view = _View(selection)
+    merged: list[list[int]] = []
+    for number, block in sorted({run[:2] for run in view.runs(view.filter)}):
+        if merged and merged[-1][0] == number and merged[-1][2] == block - 1:
+            merged[-1][2] = block
+        else:
+            merged.append([number, block, block])
+    here = view.focus_index()
+    result = []
+    for number, first, last in merged:
+        shape = view.kernels[number].grid.size
+        focused = here is not None and here[0] == number and first <= here[1] <= last
+        ends = unflatten(first, shape), unflatten(last, shape)
+        result.append(rows.Blocks(focused, number, *ends, last - first + 1))
+    return result
+
+
+def warps(selection: Selection) -> list[rows.Warp]:
+    view = _View(_around_focus(selection, "sm"))
+    locate = view.locator()
+    result = []
+    for warp, _ in view.warps():
+        device, sm, slot, leader = _slot(warp.leader)
+        number, grid = view.grids[device, warp.grid]
+        result.append(
+            rows.Warp(
+                view.holds_focus(device, sm, slot), device, sm, slot,
+                warp.active & warp.valid, warp.valid & ~warp.active, number, warp.block,
+                unflatten(warp.first_thread + leader, grid.block_size), locate(warp, leader),
+            )
+        )  # fmt: skip
+    return sorted(result, key=lambda row: (row.device, row.sm, row.warp))
+
+
+def lanes(selection: Selection) -> list[rows.Lane]:
+    view = _View(_around_focus(selection, "warp"))
+    locate = view.locator()
+    fault = view.engine.fault()
+    faults = {}
+    if fault is not None and fault.certainty in ("certain", "likely"):
+        faults[_slot(fault.lane)] = fault.name + " (likely)" * (fault.certainty == "likely")
+    result = []
+    for warp, mask in view.warps():
+        shape = view.grids[warp.leader.device, warp.grid][1].block_size
+        for lane in (bit for bit in range(mask.bit_length()) if mask >> bit & 1):
+            slot = _slot(warp.lane(lane))
+            result.append(
+                rows.Lane(
+                    view.holds_focus(*slot), *slot, bool(warp.active >> lane & 1), warp.block,
+                    unflatten(warp.first_thread + lane, shape), locate(warp, lane), faults.get(slot),
+                )
+            )  # fmt: skip
+    return sorted(result, key=lambda row: (row.device, row.sm, row.warp, row.lane))
+
+
+def sms(selection: Selection) -> list[rows.Sm]:
+    view = _View(selection)
+    masks: dict[tuple[int, int], int] = {}
+    resident: dict[tuple[int, int], set[tuple[int, Dim3]]] = {}
+    for warp, _ in view.warps():
+        device, sm, slot, _ = _slot(warp.leader)
+        masks[device, sm] = masks.get((device, sm), 0) | 1 << slot
+        resident.setdefault((device, sm), set()).add((warp.grid, warp.block))
+    return [
+        rows.Sm(view.holds_focus(*sm), *sm, masks[sm], len(resident[sm])) for sm in sorted(masks)
+    ]
+
+
+def _device_view(selection: Selection) -> _View:
+    if selection.keys() - {"device"}:
+        raise gdb.GdbError('This list takes only "device N" as a filter.')
+    return _View(selection)
+
+
+def devices(selection: Selection) -> list[rows.Device]:
+    view = _device_view(selection)
+    busy = sms(selection)
+    return [
+        rows.Device(
+            view.holds_focus(it.index), it.index, it.name, it.architecture, it.sms, it.warps_per_sm,
+            sum(1 << sm.sm for sm in busy if sm.device == it.index),
+        )
+        for it in view.engine.devices()
+        if view.filter.device in (None, it.index)
+    ]  # fmt: skip
+
+
+def _focused_module(view: _View) -> int | None:
+    place = view.engine.place(view.now.grid.entry) if view.now else None
+    return place.module if place else None
+
+
+def contexts(selection: Selection) -> list[rows.Context]:
+    view = _device_view(selection)
+    module = _focused_module(view)
+    focused = {(it.device, it.context) for it in view.engine.modules() if it.id == module}
+    return [
+        rows.Context((it.device, it.id) in focused, it.id, it.device, it.host_thread or None)
+        for it in view.engine.contexts()
+        if view.filter.device in (None, it.device)
+    ]
+
+
+def modules(selection: Selection) -> list[rows.Module]:
+    view = _device_view(selection)
+    focused = _focused_module(view)
+    loaded = [
+        it
+        for it in view.engine.modules()
+        if not it.unloaded and view.filter.device in (None, it.device)
+    ]
+    origin = origins.of(loaded)
+    return [
+        rows.Module(
+            it.id == focused, it.id, it.device, origin.get(it.id), it.architecture, it.level,
+            it.loaded_functions, it.functions, it.first_kernel, it.source,
+        )
+        for it in loaded
+    ]  # fmt: skip
