@@ -16,11 +16,13 @@ include(scripts/cmake/dependencies.cmake)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} native/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "^native/bindings/")
 add_library(cudaext_core STATIC ${core_sources})
+set_source_files_properties(
+  native/symbols/dwarf_reader.cpp PROPERTIES COMPILE_DEFINITIONS CUDAEXT_LIBDWARF="${libdwarf}")
 target_include_directories(cudaext_core PUBLIC native)
 target_include_directories(
   cudaext_core SYSTEM PUBLIC ${CUDAEXT_DEBUGGER_INCLUDE} ${CUDAEXT_DWARF_INCLUDE})
 target_link_libraries(
-  cudaext_core PUBLIC ${CUDAEXT_DWARF_LIBRARY} ${CUDAEXT_ELF_LIBRARY} ZLIB::ZLIB Threads::Threads
+  cudaext_core PUBLIC ${CUDAEXT_ELF_LIBRARY} ZLIB::ZLIB Threads::Threads
                       ${CMAKE_DL_LIBS})
 
 if(CUDAEXT_MODULE)

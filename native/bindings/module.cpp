@@ -31,7 +31,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("set_interrupt_check",
              [](py::function check) { interrupt_check = check.release().ptr(); });
   module.def("idle_symbols", idle_symbols);
-  module.def("empty_symbols", [] { return ElfWriter().finish(); });
+  module.def("empty_symbols", empty_symbols);
   module.def("builtin_declarations", builtin_declarations);
   module.def("plain_name",
              [](const std::string& linkage_name) { return qualify(linkage_name).leaf; });

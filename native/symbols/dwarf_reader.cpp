@@ -1,5 +1,6 @@
 #include "symbols/dwarf_reader.h"
 
+#include <dlfcn.h>
 #include <libdwarf.h>
 #include <sys/mman.h>
 
@@ -9,24 +10,41 @@
 namespace cudaext {
 namespace {
 
+// gdb usually has elfutils' libdw loaded, which exports other functions under a dozen of libdwarf's
+// names. So libdwarf is not linked, but opened with its own names bound first.
+void* find_in_libdwarf(const char* name) {
+  static void* const library =
+      dlopen(CUDAEXT_LIBDWARF,
+             RTLD_NOW | (dlsym(RTLD_DEFAULT, "dwarf_tag") != nullptr ? RTLD_DEEPBIND : 0));
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr) throw FormatError(CUDAEXT_LIBDWARF " is missing; install libdwarf");
+  return function;
+}
+#define LIBDWARF(name)                                                                         \
+  [] {                                                                                         \
+    static const auto function = reinterpret_cast<decltype(&(name))>(find_in_libdwarf(#name)); \
+    return function;                                                                           \
+  }()
+
 // The calls whose signatures changed when libdwarf left date-numbered versions behind.
 #ifdef DW_LIBDWARF_VERSION_MAJOR
 int open_dwarf(int fd, Dwarf_Debug* debug, Dwarf_Error* error) {
-  return dwarf_init_b(fd, DW_GROUPNUMBER_ANY, nullptr, nullptr, debug, error);
+  return LIBDWARF(dwarf_init_b)(fd, DW_GROUPNUMBER_ANY, nullptr, nullptr, debug, error);
 }
-void close_dwarf(Dwarf_Debug debug) { dwarf_finish(debug); }
-void free_locations(Dwarf_Loc_Head_c head) { dwarf_dealloc_loc_head_c(head); }
-constexpr auto free_ranges = dwarf_dealloc_ranges;
+void close_dwarf(Dwarf_Debug debug) { LIBDWARF(dwarf_finish)(debug); }
+void free_locations(Dwarf_Loc_Head_c head) { LIBDWARF(dwarf_dealloc_loc_head_c)(head); }
+auto free_ranges() { return LIBDWARF(dwarf_dealloc_ranges); }
 #else
 int open_dwarf(int fd, Dwarf_Debug* debug, Dwarf_Error* error) {
-  return dwarf_init_b(fd, DW_DLC_READ, DW_GROUPNUMBER_ANY, nullptr, nullptr, debug, error);
+  return LIBDWARF(dwarf_init_b)(fd, DW_DLC_READ, DW_GROUPNUMBER_ANY, nullptr, nullptr, debug,
+                                error);
 }
 void close_dwarf(Dwarf_Debug debug) {
   Dwarf_Error error = nullptr;
-  dwarf_finish(debug, &error);
+  LIBDWARF(dwarf_finish)(debug, &error);
 }
-void free_locations(Dwarf_Loc_Head_c head) { dwarf_loc_head_c_dealloc(head); }
-constexpr auto free_ranges = dwarf_ranges_dealloc;
+void free_locations(Dwarf_Loc_Head_c head) { LIBDWARF(dwarf_loc_head_c_dealloc)(head); }
+auto free_ranges() { return LIBDWARF(dwarf_ranges_dealloc); }
 #endif
 
 template <typename Handle>
@@ -55,8 +73,8 @@ class Walker {
     std::vector<Die> units;
     while (debug_ && next_unit()) {
       Dwarf_Die root = nullptr;
-      if (found(dwarf_siblingof_b(debug_.get(), nullptr, 1, &root, &error_))) {
-        units.push_back(read_die(Owned<Dwarf_Die>(root, dwarf_dealloc_die).get(), 0));
+      if (found(LIBDWARF(dwarf_siblingof_b)(debug_.get(), nullptr, 1, &root, &error_))) {
+        units.push_back(read_die(Owned<Dwarf_Die>(root, LIBDWARF(dwarf_dealloc_die)).get(), 0));
       }
     }
     return units;
@@ -65,8 +83,8 @@ class Walker {
  private:
   bool found(int status) {
     if (status != DW_DLV_ERROR) return status == DW_DLV_OK;
-    const std::string cause = dwarf_errmsg(error_);
-    dwarf_dealloc_error(debug_.get(), std::exchange(error_, nullptr));
+    const std::string cause = LIBDWARF(dwarf_errmsg)(error_);
+    LIBDWARF(dwarf_dealloc_error)(debug_.get(), std::exchange(error_, nullptr));
     throw FormatError("its debug information is damaged (" + cause + ")");
   }
 
@@ -75,27 +93,27 @@ class Walker {
     Dwarf_Half address_size = 0, offset_size = 0, extension = 0, type = 0;
     Dwarf_Off abbreviations = 0;
     Dwarf_Sig8 signature{};
-    return found(dwarf_next_cu_header_d(debug_.get(), 1, &length, &version_, &abbreviations,
-                                        &address_size, &offset_size, &extension, &signature,
-                                        &type_offset, &next, &type, &error_));
+    return found(LIBDWARF(dwarf_next_cu_header_d)(
+        debug_.get(), 1, &length, &version_, &abbreviations, &address_size, &offset_size,
+        &extension, &signature, &type_offset, &next, &type, &error_));
   }
 
   Die read_die(Dwarf_Die source, int depth) {
     if (depth > DebugInfo::kMaxDepth) throw FormatError("its debug information nests too deeply");
     Die die;
     Dwarf_Off offset = 0;
-    found(dwarf_tag(source, &die.tag, &error_));
-    found(dwarf_dieoffset(source, &offset, &error_));
+    found(LIBDWARF(dwarf_tag)(source, &die.tag, &error_));
+    found(LIBDWARF(dwarf_dieoffset)(source, &offset, &error_));
     die.id = offset;
     read_attributes(source, die);
     if (const u64* ranges = die.get<u64>(DW_AT_ranges)) {
       die.set(DW_AT_ranges, read_ranges(source, *ranges));
     }
     Dwarf_Die next = nullptr;
-    for (bool more = found(dwarf_child(source, &next, &error_)); more;) {
-      const Owned<Dwarf_Die> child(next, dwarf_dealloc_die);
+    for (bool more = found(LIBDWARF(dwarf_child)(source, &next, &error_)); more;) {
+      const Owned<Dwarf_Die> child(next, LIBDWARF(dwarf_dealloc_die));
       die.children.push_back(read_die(child.get(), depth + 1));
-      more = found(dwarf_siblingof_b(debug_.get(), child.get(), 1, &next, &error_));
+      more = found(LIBDWARF(dwarf_siblingof_b)(debug_.get(), child.get(), 1, &next, &error_));
     }
     return die;
   }
@@ -103,16 +121,16 @@ class Walker {
   void read_attributes(Dwarf_Die source, Die& die) {
     Dwarf_Attribute* list = nullptr;
     Dwarf_Signed count = 0;
-    if (!found(dwarf_attrlist(source, &list, &count, &error_))) return;
+    if (!found(LIBDWARF(dwarf_attrlist)(source, &list, &count, &error_))) return;
     std::vector<Owned<Dwarf_Attribute>> attributes;
     for (Dwarf_Attribute attribute : std::span(list, count)) {
-      attributes.emplace_back(attribute, dwarf_dealloc_attribute);
+      attributes.emplace_back(attribute, LIBDWARF(dwarf_dealloc_attribute));
     }
-    dwarf_dealloc(debug_.get(), list, DW_DLA_LIST);
+    LIBDWARF(dwarf_dealloc)(debug_.get(), list, DW_DLA_LIST);
     die.attributes.reserve(count);
     for (const auto& attribute : attributes) {
       Dwarf_Half name = 0;
-      found(dwarf_whatattr(attribute.get(), &name, &error_));
+      found(LIBDWARF(dwarf_whatattr)(attribute.get(), &name, &error_));
       if (name == DW_AT_MIPS_linkage_name) name = DW_AT_linkage_name;
       if (auto value = read_value(attribute.get(), name)) die.set(name, std::move(*value));
     }
@@ -120,7 +138,7 @@ class Walker {
 
   std::optional<Die::Value> read_value(Dwarf_Attribute attribute, Dwarf_Half name) {
     Dwarf_Half form = 0;
-    found(dwarf_whatform(attribute, &form, &error_));
+    found(LIBDWARF(dwarf_whatform)(attribute, &form, &error_));
     const bool block = form == DW_FORM_block1 || form == DW_FORM_block2 || form == DW_FORM_block4 ||
                        form == DW_FORM_block || form == DW_FORM_exprloc;
     if (name == DW_AT_location || (block && name == DW_AT_data_member_location)) {
@@ -129,7 +147,7 @@ class Walker {
     Dwarf_Unsigned number = 0;
     switch (form) {
       case DW_FORM_addr:
-        found(dwarf_formaddr(attribute, &number, &error_));
+        found(LIBDWARF(dwarf_formaddr)(attribute, &number, &error_));
         return Die::Address{number};
       case DW_FORM_ref1:
       case DW_FORM_ref2:
@@ -137,34 +155,34 @@ class Walker {
       case DW_FORM_ref8:
       case DW_FORM_ref_udata:
       case DW_FORM_ref_addr:
-        found(dwarf_global_formref(attribute, &number, &error_));
+        found(LIBDWARF(dwarf_global_formref)(attribute, &number, &error_));
         return Die::Reference{number};
       case DW_FORM_sec_offset:
-        found(dwarf_global_formref(attribute, &number, &error_));
+        found(LIBDWARF(dwarf_global_formref)(attribute, &number, &error_));
         return u64{number};
       case DW_FORM_data1:
       case DW_FORM_data2:
       case DW_FORM_data4:
       case DW_FORM_data8:
       case DW_FORM_udata:
-        found(dwarf_formudata(attribute, &number, &error_));
+        found(LIBDWARF(dwarf_formudata)(attribute, &number, &error_));
         return u64{number};
       case DW_FORM_sdata: {
         Dwarf_Signed value = 0;
-        found(dwarf_formsdata(attribute, &value, &error_));
+        found(LIBDWARF(dwarf_formsdata)(attribute, &value, &error_));
         return i64{value};
       }
       case DW_FORM_flag:
       case DW_FORM_flag_present: {
         Dwarf_Bool value = 0;
-        found(dwarf_formflag(attribute, &value, &error_));
+        found(LIBDWARF(dwarf_formflag)(attribute, &value, &error_));
         if (value == 0) return {};
         return Die::Flag{};
       }
       case DW_FORM_string:
       case DW_FORM_strp: {
         char* text = nullptr;
-        if (!found(dwarf_formstring(attribute, &text, &error_))) return {};
+        if (!found(LIBDWARF(dwarf_formstring)(attribute, &text, &error_))) return {};
         return std::string(text);
       }
       default:
@@ -177,14 +195,14 @@ class Walker {
     Dwarf_Signed count = 0;
     Dwarf_Unsigned unused = 0;
     std::vector<Range> result;
-    if (!found(dwarf_get_ranges_b(debug_.get(), offset, source, &unused, &list, &count, &unused,
-                                  &error_))) {
+    if (!found(LIBDWARF(dwarf_get_ranges_b)(debug_.get(), offset, source, &unused, &list, &count,
+                                            &unused, &error_))) {
       return result;
     }
     for (const Dwarf_Ranges& entry : std::span(list, count)) {
       if (entry.dwr_type == DW_RANGES_ENTRY) result.push_back({entry.dwr_addr1, entry.dwr_addr2});
     }
-    free_ranges(debug_.get(), list, count);
+    free_ranges()(debug_.get(), list, count);
     return result;
   }
 
@@ -194,22 +212,22 @@ class Walker {
     Dwarf_Loc_Head_c list = nullptr;
     Dwarf_Unsigned count = 0;
     std::vector<Die::Decoded> result;
-    if (!found(dwarf_get_loclist_c(attribute, &list, &count, &error_))) return result;
+    if (!found(LIBDWARF(dwarf_get_loclist_c)(attribute, &list, &count, &error_))) return result;
     const Owned<Dwarf_Loc_Head_c> owner(list, free_locations);
     for (Dwarf_Unsigned index = 0; index < count; ++index) {
       Dwarf_Small kind = 0, origin = 0;
       Dwarf_Unsigned low = 0, high = 0, length = 0, unused = 0;
       Dwarf_Bool unavailable = 0;
       Dwarf_Locdesc_c entry = nullptr;
-      found(dwarf_get_locdesc_entry_d(list, index, &kind, &low, &high, &unavailable, &unused,
-                                      &unused, &length, &entry, &origin, &unused, &unused,
-                                      &error_));
+      found(LIBDWARF(dwarf_get_locdesc_entry_d)(list, index, &kind, &low, &high, &unavailable,
+                                                &unused, &unused, &length, &entry, &origin, &unused,
+                                                &unused, &error_));
       Die::Decoded decoded{single ? Range{0, ~u64{0}} : Range{low, high}, {}};
       for (Dwarf_Unsigned at = 0; at < length; ++at) {
         Dwarf_Small code = 0;
         Dwarf_Unsigned first = 0, second = 0;
-        found(dwarf_get_location_op_value_c(entry, at, &code, &first, &second, &unused, &unused,
-                                            &error_));
+        found(LIBDWARF(dwarf_get_location_op_value_c)(entry, at, &code, &first, &second, &unused,
+                                                      &unused, &error_));
         if (code != DW_OP_nop) decoded.operations.push_back({code, first, second});
       }
       if (!decoded.operations.empty()) result.push_back(std::move(decoded));

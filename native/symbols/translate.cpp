@@ -22,6 +22,13 @@ Bytes finish(ElfWriter& elf, DwarfWriter& dwarf) {
   return elf.finish();
 }
 
+/// gdb warns of a file with no section to load. This one has no size, so it hides nothing.
+ElfWriter placeholder() {
+  ElfWriter elf;
+  elf.add_object("", {host::kInvented, host::kInvented});
+  return elf;
+}
+
 Die builtins(bool with_values) {
   constexpr u64 kUnsigned = 1;
   constexpr u64 kInt = 2;
@@ -91,8 +98,10 @@ Bytes idle_symbols() {
   return finish(elf, dwarf);
 }
 
+Bytes empty_symbols() { return placeholder().finish(); }
+
 Bytes builtin_declarations() {
-  ElfWriter elf;
+  ElfWriter elf = placeholder();
   DwarfWriter dwarf;
   dwarf.add_unit(builtins(false), {}, {});
   return finish(elf, dwarf);

@@ -14,6 +14,9 @@ Bytes translate_names(const Module& module, const std::set<const Function*>& fun
 /// The GPU inferior's "executable": the idle code, and threadIdx with its kin.
 Bytes idle_symbols();
 
+/// A symbol file that says nothing.
+Bytes empty_symbols();
+
 /// threadIdx and its kin with no values, so that the host accepts conditions that name them.
 Bytes builtin_declarations();
 

@@ -9,7 +9,7 @@ import gdb
 
 from cudaext import _native, linespec
 from cudaext_gdb import launch_stubs
-from cudaext_gdb.guest import run, select_inferior, selection_kept
+from cudaext_gdb.guest import quoted, run, select_inferior, selection_kept
 from cudaext_gdb.process import Hook
 from cudaext_gdb.session import current
 
@@ -45,11 +45,11 @@ def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
     objfile = event.new_objfile
     if objfile.owner is not None or not launch_stubs.embeds_gpu_code(objfile.filename):
         return
-    if not any(o.owner and o.filename == _declarations() for o in objfile.progspace.objfiles()):
-        objfile.add_separate_debug_file(_declarations())
+    if not any(o.username == _declarations() for o in objfile.progspace.objfiles()):
+        run(f"add-symbol-file -readnow {quoted(_declarations())}")
     if not _skips_dim3:  # Or `step` on a launch would go through dim3's constructor first.
         _skips_dim3 = True
-        run("skip -rfunction ^dim3::dim3\\(")
+        run("skip -rfunction ^dim3::dim3")
 
 
 def _declarations() -> str:

@@ -13,6 +13,7 @@ from cudaext_gdb.session import current
 
 _LIFT = "cudaext-lift-breakpoints"
 _connecting = False
+_stood_aside = False
 _service: gdb.Breakpoint | None = None
 
 
@@ -31,7 +32,8 @@ def allow_non_stop_remotes() -> None:
             f"define target hook-{command}\n"
             "python __import__('cudaext_gdb').gpu_inferior.before_connection()\nend"
         )
-    gdb.events.connection_removed.connect(lambda _: gdb.post_event(lambda: _set_non_stop("on")))
+    gdb.events.connection_removed.connect(lambda _: _after_connection())
+    gdb.events.before_prompt.connect(_after_connection)
 
 
 def _set_non_stop(value: str) -> None:
@@ -41,8 +43,17 @@ def _set_non_stop(value: str) -> None:
 
 
 def before_connection() -> None:
+    global _stood_aside
     if not _connecting:
+        _stood_aside = True
         _set_non_stop("auto")
+
+
+def _after_connection() -> None:
+    global _stood_aside
+    if _stood_aside and not any(i.pid or (i.connection and i != current.gpu) for i in gdb.inferiors()):
+        _stood_aside = False
+        _set_non_stop("on")
 
 
 class _Service(gdb.Breakpoint):

@@ -103,9 +103,8 @@ def _explain_missing_source() -> None:
         return
     _sourceless.add(source.filename)
     say(
-        f'The source {source.filename} is not there. If it has moved, "directory" says where to. '
-        "If it was compiled from a string in an earlier run, clear that cache so that it is "
-        'compiled again. "cuda ptx" shows the PTX that the module embeds.'
+        f'{source.filename} is missing. If it has moved, use "directory"; if it was compiled at\n'
+        'run time, clear that compiler\'s cache. "cuda ptx" shows the PTX that the module embeds.'
     )
 
 

@@ -3,12 +3,16 @@
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(CUDAEXT_ELF_LIBRARY elf)
-find_library(CUDAEXT_DWARF_LIBRARY dwarf DOC "libdwarf; name a libdwarf.a to link it statically")
+find_library(CUDAEXT_DWARF_LIBRARY dwarf)
 find_path(CUDAEXT_DWARF_INCLUDE libdwarf.h PATH_SUFFIXES libdwarf-2 libdwarf-0 libdwarf)
 if(NOT CUDAEXT_ELF_LIBRARY OR NOT CUDAEXT_DWARF_LIBRARY OR NOT CUDAEXT_DWARF_INCLUDE)
   message(FATAL_ERROR "libdwarf or libelf is missing. On Debian and Ubuntu:\n"
                       "  sudo apt-get install libdwarf-dev libelf-dev")
 endif()
+# libdwarf is opened at run time, by its versioned name; dwarf_reader.cpp says why.
+execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${CUDAEXT_DWARF_LIBRARY} OUTPUT_VARIABLE headers)
+string(REGEX MATCH "SONAME +([^\n]+)" unused "${headers}")
+cmake_path(REPLACE_FILENAME CUDAEXT_DWARF_LIBRARY ${CMAKE_MATCH_1} OUTPUT_VARIABLE libdwarf)
 
 # Sets `result` to whether `directory` holds both debugger headers, in a version that we compile
 # against. Other versions name the entries of the API table differently.

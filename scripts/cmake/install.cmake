@@ -21,5 +21,10 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The module is linked to no libpython, so dpkg-shlibdeps cannot see that it needs one version.
 list(GET module_pythons 0 python_version)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "gdb (>= 13), python3 (>= 3.10), libpython${python_version}")
+# Nor can it see libdwarf, which is opened at run time.
+execute_process(COMMAND dpkg-query -S ${libdwarf} OUTPUT_VARIABLE owner ERROR_QUIET)
+if(owner MATCHES "^([^:]+):")
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", ${CMAKE_MATCH_1}")
+endif()
 set(CPACK_DEBIAN_PACKAGE_CONFLICTS gdb-minimal)
 include(CPack)
