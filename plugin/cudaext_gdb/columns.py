@@ -6,8 +6,9 @@ The keys and table names are cuda-gdb's where it has them, since front ends depe
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from cudaext.coordinates import Selection, show
+from cudaext.coordinates import show
 from cudaext_gdb import listings
+from cudaext_gdb.filters import Filter
 
 
 class Column(NamedTuple):
@@ -23,7 +24,7 @@ class Column(NamedTuple):
 
 class Listing(NamedTuple):
     table: str
-    rows: Callable[[Selection], Sequence[object]]
+    rows: Callable[[Filter], Sequence[object]]
     columns: Sequence[Column]
 
 

@@ -1,6 +1,7 @@
 """Registers the commands, settings and event handlers."""
 
 import atexit
+import sys
 
 import gdb
 
@@ -24,3 +25,7 @@ def install() -> None:
     events.breakpoint_modified.connect(guarded(breakpoints.on_change))
     events.breakpoint_deleted.connect(guarded(breakpoints.on_delete))
     atexit.register(session.current.shut_down)
+    if "gdb.dap" in sys.modules:
+        from cudaext_gdb import dap
+
+        dap.install()

@@ -1,32 +1,20 @@
 """Lists what is on a stopped GPU, as rows."""
 
 import bisect
+import functools
 import math
-import re
 from collections.abc import Callable, Iterator
 
 import gdb
 
 from cudaext import _native
-from cudaext.coordinates import Dim3, Selection, parse_selection, unflatten
+from cudaext.coordinates import Dim3, unflatten
 from cudaext_gdb import focus, origins, rows, scans
+from cudaext_gdb.filters import Filter
 from cudaext_gdb.session import current
 
 _NO_LIMIT = 2**32 - 1
 _PHYSICAL = ("device", "sm", "warp", "lane")
-
-
-class _Everything(Selection):
-    """The filter "all", which the focus does not narrow."""
-
-
-def parse_filter(text: str) -> Selection:
-    """Read a filter, where a value may also be cuda-gdb's "current", "all" or "any"."""
-    wide, count = re.subn(
-        r"(?:\b(?:kernel|grid|block|thread|device|sm|warp|lane)\s+)?\b(?:all|any)\b", "", text
-    )
-    selection = parse_selection(re.sub(r"(?<=[a-z])\s+current\b", " ", wide).strip())
-    return _Everything(selection) if count else selection
 
 
 def _flatten(point: Dim3, shape: Dim3) -> int:
@@ -37,27 +25,26 @@ def _slot(lane: _native.Lane) -> tuple[int, int, int, int]:
     return lane.device, lane.sm, lane.warp, lane.lane
 
 
-class _View:
-    """The part of the GPU that a selection names, at this stop."""
+def code_at(pc: int) -> rows.Code:
+    place = current.engine.place(pc)
+    if place is None:
+        return rows.Code(pc, None, None, None)
+    return rows.Code(pc, place.function or None, place.file, place.line or None)
 
-    def __init__(self, selection: Selection) -> None:
+
+class _View:
+    """The part of the GPU that a filter names, at this stop."""
+
+    def __init__(self, wanted: Filter) -> None:
+        if wanted.addresses is not None:
+            raise gdb.GdbError('Only "info cuda threads" takes "breakpoint" as a filter.')
         self.engine = current.require()
-        self.filter = focus.make_filter(selection)
+        self.filter = focus.make_filter(wanted.words)
         self.kernels = self.engine.kernels()
         #: The number and shape of each (device, grid id).
         self.grids = {(k.grid.device, k.grid.id): (n, k.grid) for n, k in enumerate(self.kernels)}
         self.now = focus.position()
-        self._places: dict[int, rows.Code] = {}
-
-    def code(self, pc: int) -> rows.Code:
-        if pc not in self._places:
-            place = self.engine.place(pc)
-            self._places[pc] = (
-                rows.Code(pc, place.function or None, place.file, place.line or None)
-                if place
-                else rows.Code(pc, None, None, None)
-            )
-        return self._places[pc]
+        self.code = functools.cache(code_at)
 
     def warps(self) -> list[tuple[_native.Warp, int]]:
         return self.engine.warps(self.filter, _NO_LIMIT)
@@ -97,23 +84,25 @@ class _View:
         return locate
 
 
-def _around_focus(selection: Selection, innermost: str) -> Selection:
-    """Take the hardware coordinates that a selection leaves out from the focus, to `innermost`."""
+def _around_focus(wanted: Filter, innermost: str) -> Filter:
+    """Take the hardware coordinates that a filter leaves out from the focus, to `innermost`."""
     current.require()
     now = focus.position()
-    if now is None or isinstance(selection, _Everything) or selection.keys() - set(_PHYSICAL):
-        return selection
-    own, added = now.coordinates(), Selection()
+    if now is None or wanted.wide or wanted.words.keys() - set(_PHYSICAL):
+        return wanted
+    own, words = now.coordinates(), dict(wanted.words)
     for word in _PHYSICAL[: _PHYSICAL.index(innermost) + 1]:
-        if selection.get(word) not in (None, own[word]):
+        if words.get(word) not in (None, own[word]):
             break  # The focus says nothing of what is inside another SM.
-        added[word] = own[word]
-    return {**selection, **added}
+        words[word] = own[word]
+    return wanted._replace(words=words)
 
 
-def kernels(selection: Selection) -> list[rows.Kernel]:
-    view = _View(selection)
-    wanted = {(w.leader.device, w.grid) for w, _ in view.warps()} if selection else set(view.grids)
+def kernels(wanted: Filter) -> list[rows.Kernel]:
+    view = _View(wanted)
+    chosen = set(view.grids)
+    if wanted.words:
+        chosen = {(warp.leader.device, warp.grid) for warp, _ in view.warps()}
     here = view.focus_index()
     return [
         rows.Kernel(
@@ -121,18 +110,20 @@ def kernels(selection: Selection) -> list[rows.Kernel]:
             it.grid.size, it.grid.block_size, it.blocks, it.threads,
         )
         for number, it in enumerate(view.kernels)
-        if (it.grid.device, it.grid.id) in wanted
+        if (it.grid.device, it.grid.id) in chosen
     ]  # fmt: skip
 
 
-def threads(selection: Selection) -> list[rows.Threads]:
-    view = _View(selection)
+def threads(wanted: Filter) -> list[rows.Threads]:
+    view = _View(wanted._replace(addresses=None))
     grids = [kernel.grid for kernel in view.kernels]
     shapes = [(grid.size, grid.block_size) for grid in grids]
     sizes = [math.prod(block) for _, block in shapes]
     # Threads are numbered through the whole grid, so that a run goes on into the next block.
     merged: list[list[int]] = []
     for number, block, first, last, pc in view.runs(view.filter):
+        if wanted.addresses is not None and pc not in wanted.addresses:
+            continue
         start = block * sizes[number]
         if merged and merged[-1][:3] == [number, pc, start + first - 1]:
             merged[-1][2] = start + last
@@ -156,8 +147,8 @@ def threads(selection: Selection) -> list[rows.Threads]:
     return result
 
 
-def blocks(selection: Selection) -> list[rows.Blocks]:
-    view = _View(selection)
+def blocks(wanted: Filter) -> list[rows.Blocks]:
+    view = _View(wanted)
     merged: list[list[int]] = []
     for number, block in sorted({run[:2] for run in view.runs(view.filter)}):
         if merged and merged[-1][0] == number and merged[-1][2] == block - 1:
@@ -174,8 +165,8 @@ def blocks(selection: Selection) -> list[rows.Blocks]:
     return result
 
 
-def warps(selection: Selection) -> list[rows.Warp]:
-    view = _View(_around_focus(selection, "sm"))
+def warps(wanted: Filter) -> list[rows.Warp]:
+    view = _View(_around_focus(wanted, "sm"))
     locate = view.locator()
     result = []
     for warp, _ in view.warps():
@@ -191,8 +182,8 @@ def warps(selection: Selection) -> list[rows.Warp]:
     return sorted(result, key=lambda row: (row.device, row.sm, row.warp))
 
 
-def lanes(selection: Selection) -> list[rows.Lane]:
-    view = _View(_around_focus(selection, "warp"))
+def lanes(wanted: Filter) -> list[rows.Lane]:
+    view = _View(_around_focus(wanted, "warp"))
     locate = view.locator()
     fault = view.engine.fault()
     faults = {}
@@ -206,14 +197,15 @@ def lanes(selection: Selection) -> list[rows.Lane]:
             result.append(
                 rows.Lane(
                     view.holds_focus(*slot), *slot, bool(warp.active >> lane & 1), warp.block,
-                    unflatten(warp.first_thread + lane, shape), locate(warp, lane), faults.get(slot),
+                    unflatten(warp.first_thread + lane, shape), locate(warp, lane),
+                    faults.get(slot),
                 )
             )  # fmt: skip
     return sorted(result, key=lambda row: (row.device, row.sm, row.warp, row.lane))
 
 
-def sms(selection: Selection) -> list[rows.Sm]:
-    view = _View(selection)
+def sms(wanted: Filter) -> list[rows.Sm]:
+    view = _View(wanted)
     masks: dict[tuple[int, int], int] = {}
     resident: dict[tuple[int, int], set[tuple[int, Dim3]]] = {}
     for warp, _ in view.warps():
@@ -225,15 +217,15 @@ def sms(selection: Selection) -> list[rows.Sm]:
     ]
 
 
-def _device_view(selection: Selection) -> _View:
-    if selection.keys() - {"device"}:
+def _device_view(wanted: Filter) -> _View:
+    if wanted.words.keys() - {"device"}:
         raise gdb.GdbError('This list takes only "device N" as a filter.')
-    return _View(selection)
+    return _View(wanted)
 
 
-def devices(selection: Selection) -> list[rows.Device]:
-    view = _device_view(selection)
-    busy = sms(selection)
+def devices(wanted: Filter) -> list[rows.Device]:
+    view = _device_view(wanted)
+    busy = sms(wanted)
     return [
         rows.Device(
             view.holds_focus(it.index), it.index, it.name, it.architecture, it.sms, it.warps_per_sm,
@@ -249,8 +241,8 @@ def _focused_module(view: _View) -> int | None:
     return place.module if place else None
 
 
-def contexts(selection: Selection) -> list[rows.Context]:
-    view = _device_view(selection)
+def contexts(wanted: Filter) -> list[rows.Context]:
+    view = _device_view(wanted)
     module = _focused_module(view)
     focused = {(it.device, it.context) for it in view.engine.modules() if it.id == module}
     return [
@@ -260,8 +252,8 @@ def contexts(selection: Selection) -> list[rows.Context]:
     ]
 
 
-def modules(selection: Selection) -> list[rows.Module]:
-    view = _device_view(selection)
+def modules(wanted: Filter) -> list[rows.Module]:
+    view = _device_view(wanted)
     focused = _focused_module(view)
     loaded = [
         it

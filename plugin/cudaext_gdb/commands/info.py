@@ -14,7 +14,8 @@ SUBJECTS = {
     "kernels": """List the kernels that have threads on the GPU.
     Blocks and Threads count those that are resident. "cuda kernel N" takes the first column.""",
     "threads": """List the resident GPU threads.
-    Consecutive threads at the same instruction share a row, also across blocks.""",
+    Consecutive threads at the same instruction share a row, also across blocks.
+    The filter may also hold "breakpoint N" or "breakpoint all", for the threads that are there.""",
     "blocks": """List the resident blocks.
     Consecutive blocks share a row.""",
     "warps": """List the resident warps, by default those of the focused SM.
@@ -37,10 +38,10 @@ _BY_DEVICE = ("devices", "contexts", "modules")
 def _register(subject: str, description: str) -> None:
     def body(argument: str) -> None:
         from cudaext import table
-        from cudaext_gdb import columns, listings
+        from cudaext_gdb import columns, filters
 
         listing = columns.LISTINGS[subject]
-        rows = listing.rows(listings.parse_filter(argument))
+        rows = listing.rows(filters.parse(argument))
         if not rows:
             gdb.write(f"No CUDA {subject}{' match the filter' if argument else ''}.\n")
             return

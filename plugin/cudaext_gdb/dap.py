@@ -1,0 +1,167 @@
+"""Teaches gdb's DAP server, which expects one inferior, that the GPU is a second one.
+
+The server has no hooks, so this replaces private parts of it. Each patch looks for its part first,
+and is left out if that has gone. tests/gdb/test_dap.py shows them all on gdb 15 to 18.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gdb
+
+from cudaext import _native
+from cudaext_gdb.guest import guarded
+from cudaext_gdb.session import current
+
+
+def _part(path: str) -> Any:
+    """Return `module.name` from the server's package, or None."""
+    module, name = path.split(".")
+    return getattr(sys.modules.get("gdb.dap." + module), name, None)
+
+
+def _replace(path: str, value: object) -> None:
+    """Rebind a name, also in the modules that have imported it."""
+    old, name = _part(path), path.split(".")[1]
+    for module_name, module in list(sys.modules.items()):
+        if old and module_name.startswith("gdb.dap.") and getattr(module, name, None) is old:
+            setattr(module, name, value)
+
+
+def _threads() -> list[gdb.InferiorThread]:
+    return [
+        thread
+        for inferior in gdb.inferiors()
+        for thread in inferior.threads()
+        if inferior != current.gpu or thread.ptid[1] == _native.FOCUS_THREAD
+    ]
+
+
+def _list_threads() -> dict[str, object]:
+    """The server lists the selected inferior's alone."""
+    return {
+        "threads": [
+            {"id": it.global_num, "name": it.name or it.details or f"Thread {it.global_num}"}
+            for it in sorted(_threads(), key=lambda thread: thread.global_num)
+        ]
+    }
+
+
+def _set_thread(thread_id: int) -> None:
+    """The server gives out global numbers, then takes them as numbers within an inferior."""
+    if thread_id == 0:
+        return
+    for inferior in gdb.inferiors():
+        for thread in inferior.threads():
+            if thread.global_num == thread_id:
+                thread.switch()
+                return
+    raise (_part("startup.DAPException") or gdb.GdbError)(f"Unknown thread {thread_id}.")
+
+
+def _patch_exit() -> None:
+    """The GPU's end is not the program's."""
+    report = _part("events._on_exit")
+
+    def on_exit(event: gdb.ExitedEvent) -> None:
+        if event.inferior != current.gpu:
+            report(event)
+
+    if report:
+        gdb.events.exited.disconnect(report)
+        gdb.events.exited.connect(on_exit)
+
+
+class _Stops:
+    """Reports a stop only after the plugin, which may change thread or go on, has seen it."""
+
+    def __init__(self, report: Callable[[gdb.StopEvent], None]) -> None:
+        self._report = report
+        self._due = True
+        gdb.events.stop.disconnect(report)
+        gdb.events.stop.connect(self._on_stop)
+        for event in (gdb.events.cont, gdb.events.inferior_call, gdb.events.new_thread):
+            event.connect(self._on_activity)
+
+    def _on_activity(self, _: object) -> None:
+        self._due = True
+
+    def _on_stop(self, event: gdb.StopEvent) -> None:
+        if current.busy:  # The plugin's own stop, which matters if it has opened a dump.
+            gdb.post_event(lambda: self._after_own_stop(event))
+            return
+        thread = gdb.selected_thread()
+        if self._due and thread is not None and thread.is_stopped():
+            self._due = False
+            self._report(event)
+
+    def _after_own_stop(self, event: gdb.StopEvent) -> None:
+        if current.state == "dump":
+            self._on_stop(event)
+        elif all(thread.is_stopped() for thread in _threads()):
+            # The server takes any new thread to mean that the program runs.
+            vars(sys.modules["gdb.dap.events"])["inferior_running"] = False
+
+
+def _patch_breakpoints() -> None:
+    """The server describes a breakpoint by its first location: for a kernel, the host's stub."""
+    describe = _part("breakpoint._breakpoint_descriptor")
+
+    class Enabled:
+        def __init__(self, breakpoint: gdb.Breakpoint) -> None:
+            self._breakpoint = breakpoint
+            self.locations = [it for it in breakpoint.locations if it.enabled]
+            self.pending = breakpoint.pending or bool(breakpoint.locations and not self.locations)
+
+        def __getattr__(self, name: str) -> object:
+            return getattr(self._breakpoint, name)
+
+    _replace("breakpoint._breakpoint_descriptor", lambda it: describe(Enabled(it)))
+
+
+def _focus() -> str | None:
+    from cudaext_gdb import focus
+
+    stopped = current.active and all(thread.is_stopped() for thread in _threads())
+    return str(focus.position()) if stopped else None
+
+
+def _refresh_if_moved(before: str | None) -> None:
+    """The server keeps frames until the next resume, but `cuda thread N` changes them."""
+    if before is None or _focus() in (before, None):
+        return
+    for path in ("frames._clear_frame_ids", "scopes.clear_scopes", "varref.clear_vars"):
+        if forget := _part(path):
+            forget(None)
+    _part("server.send_event")("invalidated", {"areas": ["all"]})
+
+
+def _patch_requests() -> None:
+    requests = _part("server._commands")
+    in_gdb = _part("server.send_gdb_with_response") or _part("startup.send_gdb_with_response")
+    if not requests or not in_gdb or not {"threads", "evaluate"} <= requests.keys():
+        return
+    evaluate = requests["evaluate"]
+
+    def evaluate_and_refresh(**arguments: object) -> object:
+        if arguments.get("context") != "repl":
+            return evaluate(**arguments)
+        before = in_gdb(guarded(_focus))
+        try:
+            return evaluate(**arguments)
+        finally:
+            in_gdb(guarded(lambda: _refresh_if_moved(before)))
+
+    requests["threads"] = lambda **_: in_gdb(_list_threads)
+    requests["evaluate"] = evaluate_and_refresh
+
+
+def install() -> None:
+    """Patch a running server. The plugin's own event handlers must be connected already."""
+    _patch_requests()
+    _replace("state.set_thread", _set_thread)
+    _patch_breakpoints()
+    _patch_exit()
+    if report := _part("events._on_stop"):
+        _Stops(report)

@@ -1,0 +1,116 @@
+"""Finds out whether the GPU can be debugged, by having another gdb debug a small program.
+
+This gdb's own process, program and dump are left alone, whatever the driver does.
+"""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from typing import TypedDict
+
+import gdb
+
+from cudaext_gdb import settings, trial_program
+from cudaext_gdb.guest import EXPECTED, run
+from cudaext_gdb.session import current
+
+#: Allowed for starting two gdbs, on top of the driver's own time.
+_START_SECONDS = 15
+
+
+class Findings(TypedDict, total=False):
+    """A key is missing if the trial did not get that far."""
+
+    traced: bool
+    libcuda: str
+    libcuda_error: str
+    api: str | None
+    cuinit: int
+    debugger: str | None
+    failure: str
+    devices: list[str]
+    warnings: list[str]
+    #: The other gdb's last words.
+    output: str
+
+
+def describe_devices() -> list[str]:
+    return [f"{it.index}: {it.name} ({it.architecture})" for it in current.engine.devices()]
+
+
+def conclude() -> None:
+    """In the other gdb, once its program has stopped: note how the driver has behaved."""
+    path = os.environ["CUDAEXT_FINDINGS"]
+    try:
+        if current.failure:
+            trial_program.note(path, failure=current.failure)
+        elif current.state == "live":
+            trial_program.note(path, devices=describe_devices())
+            trial_program.note(path, warnings=current.engine.take_messages()[0])
+    except EXPECTED as error:
+        trial_program.note(path, failure=str(error))
+
+
+def _command_line() -> list[str]:
+    executable = os.path.realpath("/proc/self/exe")
+    start = [executable, "-nx", "-batch", "--data-directory", str(gdb.parameter("data-directory"))]
+    loader = os.path.join(os.path.dirname(os.path.dirname(__file__)), "cudaext.py")
+    # The user may have given the program another driver or GPU than gdb's environment has.
+    wanted = re.findall(r"^(?:LD_LIBRARY_PATH|CUDA_\w+)=.*", run("show environment"), re.MULTILINE)
+    early = [
+        "set auto-solib-add off",
+        "set auto-load off",
+        f"source {loader}",
+        f"set cuda driver-timeout {settings.driver_timeout.value}",
+        *(f"set environment {assignment}" for assignment in wanted),
+    ]
+    return [
+        *start,
+        *(word for line in early for word in ("-iex", line)),
+        *("-ex", "run", "-ex", "python import cudaext_gdb.trial as t; t.conclude()", "-ex", "kill"),
+        *("--args", *start, "-ex", f"source {trial_program.__file__}"),
+    ]
+
+
+def _wait(child: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while child.poll() is None:
+        if time.monotonic() > deadline:
+            return False
+        run("echo")  # Any command looks for Ctrl-C.
+        time.sleep(0.02)
+    return True
+
+
+def attempt() -> Findings:
+    seconds = 2 * max(1, settings.driver_timeout.value) + _START_SECONDS
+    with tempfile.TemporaryDirectory(prefix="cudaext-", ignore_cleanup_errors=True) as folder:
+        path = os.path.join(folder, "findings")
+        env = {**os.environ, "CUDAEXT_FINDINGS": path, "TMPDIR": folder, "DEBUGINFOD_URLS": ""}
+        with open(os.path.join(folder, "log"), "w+", errors="replace") as log:
+            child = subprocess.Popen(
+                _command_line(), env=env, start_new_session=True,
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+            )  # fmt: skip
+            try:
+                finished = _wait(child, seconds)
+            finally:
+                child.kill()  # The kernel then kills the program that it traces.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(1)
+            log.seek(0)
+            output = log.read()
+        findings: Findings = {}
+        with contextlib.suppress(FileNotFoundError), open(path) as lines:
+            for line in lines:
+                findings.update(json.loads(line))
+    said = re.findall(r"^cudaext: (.*)", output, re.MULTILINE)
+    findings["warnings"] = [*findings.get("warnings", []), *said]
+    findings["output"] = " ".join(output.strip().splitlines()[-4:])
+    if not finished and "devices" not in findings:
+        findings.setdefault("failure", f"the driver did not answer within {seconds} seconds")
+    return findings
