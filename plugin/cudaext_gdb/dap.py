@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import gdb
-
 from cudaext import _native
 from cudaext_gdb.guest import guarded
 from cudaext_gdb.session import current
@@ -60,17 +59,31 @@ def _set_thread(thread_id: int) -> None:
     raise (_part("startup.DAPException") or gdb.GdbError)(f"Unknown thread {thread_id}.")
 
 
-def _patch_exit() -> None:
-    """The GPU's end is not the program's."""
-    report = _part("events._on_exit")
+def _filter(registry: Any, path: str, wanted: Callable[[Any], object]) -> None:
+    """Let one of the server's handlers see only some events."""
+    if handler := _part(path):
+        registry.disconnect(handler)
+        registry.connect(lambda event: handler(event) if wanted(event) else None)
 
-    def on_exit(event: gdb.ExitedEvent) -> None:
-        if event.inferior != current.gpu:
-            report(event)
 
-    if report:
-        gdb.events.exited.disconnect(report)
-        gdb.events.exited.connect(on_exit)
+def _is_new_resume(_: gdb.ContinueEvent) -> bool:
+    """gdb also says that it continues as the GPU's threads appear, when no thread is selected.
+
+    The server then asks for the selected thread, which crashes gdb 18.
+    """
+    awaited = _part("events._suppress_cont")  # The server only takes note of this one.
+    return not current.busy and bool(awaited or not _part("events.inferior_running"))
+
+
+def _patch_events() -> None:
+    events = gdb.events
+    _filter(events.exited, "events._on_exit", lambda event: event.inferior != current.gpu)
+    _filter(events.cont, "events._cont", _is_new_resume)
+    for change in ("created", "modified", "deleted"):
+        registry = getattr(events, f"breakpoint_{change}")
+        _filter(registry, f"breakpoint._bp_{change}", lambda breakpoint: breakpoint.visible)
+    if report := _part("events._on_stop"):
+        _Stops(report)
 
 
 class _Stops:
@@ -162,6 +175,4 @@ def install() -> None:
     _patch_requests()
     _replace("state.set_thread", _set_thread)
     _patch_breakpoints()
-    _patch_exit()
-    if report := _part("events._on_stop"):
-        _Stops(report)
+    _patch_events()

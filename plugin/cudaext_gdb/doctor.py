@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import gdb
-
 from cudaext import _native, fatbin
 from cudaext_gdb import process, trial, trial_program
 from cudaext_gdb.guest import say, sentence
@@ -49,7 +48,7 @@ def _ptrace(findings: trial.Findings) -> Check:
     if not findings.get("traced"):
         return Check(
             "FAILED", "ptrace", f"gdb could not run a program: {findings.get('output')}",
-            "In a container, add --cap-add=SYS_PTRACE. Check that kernel.yama.ptrace_scope is below 2.",
+            "In a container, add --cap-add=SYS_PTRACE. Set kernel.yama.ptrace_scope below 2.",
         )  # fmt: skip
     scope, privileged = 0, False
     with contextlib.suppress(OSError, ValueError):
@@ -80,7 +79,8 @@ def _driver(findings: trial.Findings) -> Iterator[Check]:
     elif "debugger" in findings and "devices" not in findings:
         yield Check(
             "FAILED", "libcudadebugger", "libcudadebugger.so.1 cannot be loaded",
-            "Install your driver's libcudadebugger package. In a container, mount it beside libcuda.so.1.",
+            "Install your driver's libcudadebugger package. "
+            "In a container, mount it beside libcuda.so.1.",
         )  # fmt: skip
     failure, api = findings.get("failure", ""), findings.get("api")
     if api is None:
@@ -137,7 +137,7 @@ def _program() -> Check:
         return Check("skipped", "program", f"{name} cannot be read: {error}")
     return Check(
         "skipped", "program", f"{name} embeds no GPU code",
-        'For kernels from libraries or a JIT compiler, see "info cuda modules" once they are loaded.',
+        '"info cuda modules" covers libraries and JIT compilers, once their code is loaded.',
     )  # fmt: skip
 
 

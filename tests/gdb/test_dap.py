@@ -103,6 +103,7 @@ def test_a_session_from_breakpoint_to_exit(live, tmp_path):
         gpu = stop["threadId"]
         assert (stop["reason"], stop["hitBreakpointIds"]) == ("breakpoint", [1])
         assert dap.events("breakpoint")[-1]["breakpoint"]["line"] == 17
+        assert {event["breakpoint"]["id"] for event in dap.events("breakpoint")} == {1}
         names = dap.names()
         assert names[gpu].startswith("saxpy block (0,0,0) thread (")
         assert "GPU events" not in names.values()

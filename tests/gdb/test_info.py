@@ -29,7 +29,7 @@ def test_table_aligns_numbers_right_and_keeps_names_as_text():
 
 
 def test_every_list_at_a_live_stop(live):
-    subjects = "kernels blocks warps lanes sms devices contexts modules".split()
+    subjects = ["kernels", "blocks", "warps", "lanes", "sms", "devices", "contexts", "modules"]
     log = live.batch(
         [program("saxpy"), "4"], "break saxpy.cu:17", "run", "cuda thread 37", "print blockIdx.x",
         "info cuda threads warp", "info cuda threads breakpoint 1", "info cuda threads",

@@ -75,7 +75,17 @@ def test_a_session_from_breakpoint_to_exit(live):
         assert "not resident" in mi("-cuda-focus-switch block 9", "error")["msg"]
         assert mi("-cuda-focus-query kernel lane") == {"CudaFocus": {"kernel": "0", "lane": "5"}}
         assert mi(f"-thread-info {gpu}")["threads"][0]["name"].endswith("thread (37,0,0)")
-        for subject in "kernels threads blocks warps lanes sms devices contexts modules".split():
+        for subject in [
+            "kernels",
+            "threads",
+            "blocks",
+            "warps",
+            "lanes",
+            "sms",
+            "devices",
+            "contexts",
+            "modules",
+        ]:
             (table,) = mi(f"-cuda-info-{subject}").values()
             assert int(table["nr_rows"]) == len(table["body"])
             assert [row["current"] for row in table["body"]].count("*") == 1

@@ -1,7 +1,6 @@
 """The command that checks the set-up."""
 
 import gdb
-
 from cudaext_gdb.command import command
 
 
