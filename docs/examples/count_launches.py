@@ -6,6 +6,7 @@ gdb -batch -ex 'source cudaext.py' -x count_launches.py --args PROGRAM
 import collections
 
 import gdb
+
 from cudaext_gdb import api
 
 launches: list[api.Launch] = []

@@ -4,6 +4,7 @@ gdb -batch -ex 'source cudaext.py' -ex 'cuda core DUMP' -x explain_fault.py
 """
 
 import gdb
+
 from cudaext_gdb import api
 
 

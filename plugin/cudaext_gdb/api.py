@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import gdb
+
 from cudaext.coordinates import Dim3, parse_selection, show
 from cudaext_gdb import filters, listings, stops
 from cudaext_gdb import focus as _focus

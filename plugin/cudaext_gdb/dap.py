@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gdb
+
 from cudaext import _native
 from cudaext_gdb.guest import guarded
 from cudaext_gdb.session import current

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import gdb
+
 from cudaext import _native, fatbin
 from cudaext_gdb import process, trial, trial_program
 from cudaext_gdb.guest import say, sentence

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import gdb
+
 from cudaext.coordinates import WORDS, Selection, parse_selection
 from cudaext_gdb import breakpoints
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 
 import gdb
+
 from cudaext import _native
 from cudaext.coordinates import Dim3, unflatten
 from cudaext_gdb import focus, origins, rows, scans

@@ -1,6 +1,7 @@
 """The answers to the `-cuda-` GDB/MI commands, under the names that cuda-gdb's clients read."""
 
 import gdb
+
 from cudaext.coordinates import parse_selection, show
 from cudaext.render import printable
 from cudaext_gdb import columns, filters, focus

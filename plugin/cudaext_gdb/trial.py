@@ -13,6 +13,7 @@ import time
 from typing import TypedDict
 
 import gdb
+
 from cudaext_gdb import settings, trial_program
 from cudaext_gdb.guest import EXPECTED, run
 from cudaext_gdb.session import current

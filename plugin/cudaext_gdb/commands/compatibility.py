@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import gdb
+
 from cudaext_gdb import settings
 from cudaext_gdb.command import command
 from cudaext_gdb.commands import control, info, post_mortem

@@ -1,6 +1,7 @@
 """The command that checks the set-up."""
 
 import gdb
+
 from cudaext_gdb.command import command
 
 

@@ -1,6 +1,7 @@
 """The `info cuda` commands that list what is on the GPU."""
 
 import gdb
+
 from cudaext.coordinates import WORDS
 from cudaext_gdb.command import command
 
