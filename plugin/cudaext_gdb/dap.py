@@ -1,7 +1,7 @@
 """Teaches gdb's DAP server, which expects one inferior, that the GPU is a second one.
 
 The server has no hooks, so this replaces private parts of it. Each patch looks for its part first,
-and is left out if that has gone. tests/gdb/test_dap.py shows them all on gdb 15 to 18.
+and is left out if that has gone. tests/gdb/test_dap.py shows what each is for.
 """
 
 import sys
@@ -80,6 +80,11 @@ def _patch_events() -> None:
     events = gdb.events
     _filter(events.exited, "events._on_exit", lambda event: event.inferior != current.gpu)
     _filter(events.cont, "events._cont", _is_new_resume)
+    _filter(events.inferior_call, "events._on_inferior_call", lambda _: not current.busy)
+    # The server takes any new thread to mean that the program runs.
+    if announce := _part("events.thread_event"):
+        _filter(events.new_thread, "events._new_thread", lambda _: not current.busy)
+        events.new_thread.connect(lambda event: current.busy and announce(event, "started"))
     for change in ("created", "modified", "deleted"):
         registry = getattr(events, f"breakpoint_{change}")
         _filter(registry, f"breakpoint._bp_{change}", lambda breakpoint: breakpoint.visible)
@@ -113,9 +118,6 @@ class _Stops:
     def _after_own_stop(self, event: gdb.StopEvent) -> None:
         if current.state == "dump":
             self._on_stop(event)
-        elif all(thread.is_stopped() for thread in _threads()):
-            # The server takes any new thread to mean that the program runs.
-            vars(sys.modules["gdb.dap.events"])["inferior_running"] = False
 
 
 def _patch_breakpoints() -> None:
