@@ -65,7 +65,8 @@ void bind_lifetime(py::class_<Engine>& engine) {
 
 void bind_stops(py::class_<Engine>& engine) {
   engine
-      .def("shown", posted(+[](Engine& e) -> string {
+      .def("shown", posted(+[](Engine& e, bool on_gpu) -> string {
+             e.stub.overtake_service();
              static constexpr std::array kCauses = {"none",    "step",   "breakpoint",
                                                     "launch",  "exited", "fault",
                                                     "failure", "killed", "dump"};
@@ -73,7 +74,7 @@ void bind_stops(py::class_<Engine>& engine) {
                control(e).hold();
                control(e).shown();
              }
-             return kCauses.at(static_cast<size_t>(e.stub.take_cause()));
+             return kCauses.at(on_gpu ? static_cast<size_t>(e.stub.take_cause()) : 0);
            }))
       .def("check_faults", posted(+[](Engine& e) {
              control(e).hold();

@@ -1,6 +1,7 @@
 #include "device/dump.h"
 
 #include <cudacoredump.h>
+#include <cudadebugger.h>
 
 namespace cudaext {
 namespace {
@@ -57,6 +58,11 @@ Dump::Dump(ByteSpan file) : elf_(file) {
     const u32 type = section.header.sh_type;
     if (type == CUDBG_SHT_GLOBAL_MEM || type == CUDBG_SHT_MANAGED_MEM) {
       global_[section.header.sh_addr] = section.data;
+    } else if (type == CUDBG_SHT_META_DATA) {
+      // Such a dump still has the constant banks, as global memory.
+      each_row<CudbgMetaDataEntry>(&section, 32, [&](const auto& entry, Row) {
+        skipped_global_ = (entry.flags & CUDBG_COREDUMP_SKIP_GLOBAL_MEMORY) != 0;
+      });
     } else if (type == CUDBG_SHT_DEV_TABLE) {
       device_table = &section;
     } else {

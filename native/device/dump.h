@@ -34,7 +34,7 @@ class Dump final : public Device {
   void read(LaneId lane, Space space, u64 address, std::span<u8> out) override;
   void write(LaneId lane, Space space, u64 address, ByteSpan data) override;
   Range constant_bank(const Grid& grid, u32 bank) override;
-  bool has_global_memory() override { return !global_.empty(); }
+  bool has_global_memory() override { return !global_.empty() && !skipped_global_; }
   std::vector<u64> launch_stack(const Grid& grid) override;
 
  private:
@@ -71,6 +71,7 @@ class Dump final : public Device {
   ElfFile elf_;
   std::map<std::array<u32, 3>, const Section*> children_;
   std::map<u64, ByteSpan> global_;
+  bool skipped_global_ = false;
   std::vector<DeviceInfo> devices_;
   std::vector<ContextInfo> contexts_;
   std::vector<std::pair<Module::Origin, ByteSpan>> images_;

@@ -88,6 +88,10 @@ Fault in_warp(Program& program, const Warp& warp) {
     fault.details.emplace_back(
         "The GPU did not record the faulting instruction; it is at or before this one.");
   }
+  if ((warp.exception == 0 || warp.exception == CUDBG_EXCEPTION_WARP_OUT_OF_RANGE_ADDRESS) &&
+      has_overflowed(program, fault.lane)) {
+    fault.name = "Stack overflow";
+  }
   if (fault.name == "Stack overflow") {
     fault.details.push_back(
         "The thread is " + std::to_string(program.device.return_addresses(fault.lane).size()) +

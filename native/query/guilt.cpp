@@ -11,6 +11,8 @@ namespace {
 
 using sass::Access;
 using sass::History;
+/// The constant bank in which optimised code finds the addresses of variables.
+constexpr u32 kAddressBank = 4;
 
 template <typename Read>
 auto attempt(Read read) -> std::optional<decltype(read())> {
@@ -36,15 +38,26 @@ History::Now lane_now(const Program& program, const Warp& warp, u32 lane) {
                                           RegisterFile::kPredicate};
     return attempt([&] { return device.read_register(id, kFiles[file], number); });
   };
-  const auto read_constant = [&device, id, grid](u32 bank, u32 offset) {
+  const auto read_constant = [&program, &device, id, grid](u32 bank, u32 offset) -> History::Word {
     const auto word = attempt([&] {
       return device.read_value<u32>(id, Space::kGlobal,
                                     device.constant_bank(grid, bank).low + offset);
     });
+    const CodePlace kernel = program.catalog.place(grid.device, grid.entry);
+    if (!word && bank == kAddressBank && kernel) {  // Dumps leave it out, but the image has it.
+      const Bytes table = kernel.module->cubin().linked(".nv.constant4");
+      if (u64{offset} + sizeof(u32) > table.size()) return {};
+      return Reader(ByteSpan(table).subspan(offset), "a constant bank").get<u32>();
+    }
     if (word || bank != 0) return word;
     return attempt([&] { return device.read_value<u32>(id, Space::kParameter, offset); });
   };
-  return {warp.pc[lane], read_register, read_constant};
+  const Dim3 thread = grid.block_size.unflatten(warp.first_thread + lane);
+  std::map<u32, u32> special = {{0x00, lane},        {0x21, thread.x},     {0x22, thread.y},
+                                {0x23, thread.z},    {0x25, warp.block.x}, {0x26, warp.block.y},
+                                {0x27, warp.block.z}};
+  if (!grid.clustered) special[0x88] = 0;  // The block's rank in its cluster.
+  return {warp.pc[lane], read_register, read_constant, special};
 }
 
 std::optional<u64> pair_before(const History& history, const History::Now& now, u64 at,
@@ -99,8 +112,7 @@ class Inquiry {
       fault.details.push_back(std::to_string(guilty.size() - 1) +
                               " more threads of this warp did the same.");
     }
-    if (!alignment && first.space == Space::kLocal && access_.base == 1)
-      fault.name = "Stack overflow";
+
     if (!alignment && first.space == Space::kGlobal) add_neighbourhood(*first.address, fault);
   }
 
@@ -150,7 +162,7 @@ class Inquiry {
     bool present = program_.device.has_global_memory();
     if (suspect.space == Space::kShared) present = readable(suspect.lane, Space::kShared, 0);
     if (suspect.space == Space::kLocal)
-      present = readable(suspect.lane, Space::kLocal, host::kWindowSize - 0x244);
+      present = readable(suspect.lane, Space::kLocal, kTopOfStack);
     return present && !readable(suspect.lane, suspect.space, suspect.offset);
   }
 
@@ -242,6 +254,15 @@ std::optional<std::string> device_string(const Program& program, u64 address) {
 }
 
 }  // namespace
+
+bool has_overflowed(const Program& program, LaneId lane) {
+  const auto at = [&](u64 address) {
+    return attempt([&] { return program.device.read_value<u8>(lane, Space::kLocal, address); });
+  };
+  const auto pointer =
+      attempt([&] { return program.device.read_register(lane, RegisterFile::kGeneral, 1); });
+  return pointer && *pointer < kTopOfStack && at(kTopOfStack) && !at(*pointer);
+}
 
 void trace_access(const Program& program, const Warp& warp, Fault& fault) {
   const CodePlace code = program.catalog.place(warp.id.device, *warp.error_pc);

@@ -241,7 +241,7 @@ void Stub::queue_stop(i64 id, u32 signal, const char* reason) {
 }
 
 Service Stub::service() {
-  if (service_pc_ != 0) return Service::kBusy;
+  if (service_pc_ != 0) return service_overtaken_ ? Service::kStopped : Service::kBusy;
   const bool ready = thread(kServiceThread).state == Thread::kRunning && !held_for_attach_ &&
                      workspace_.breakpoints.has(host::kServicePc);
   return ready ? Service::kAvailable : Service::kStopped;
@@ -253,6 +253,7 @@ void Stub::tick() {
   }
   if (service() == Service::kAvailable && workspace_.needs_service()) {
     service_pc_ = host::kServicePc;
+    service_overtaken_ = false;
     queue_stop(kServiceThread, Stop::kTrap, "swbreak:;");
   }
   if (!stops_.empty() && !std::exchange(notified_, true)) {

@@ -39,6 +39,8 @@ class Stub {
   bool focus_runs() const { return threads_[kFocusThread - 1].state == Thread::kRunning; }
   /// The cause of the focus thread's last stop, once.
   Stop::Cause take_cause() { return std::exchange(cause_, Stop::Cause::kNone); }
+  /// The plugin has done the work of a service stop that gdb has yet to see.
+  void overtake_service() { service_overtaken_ = service_pc_ != 0; }
   bool was_detached() const { return detached_; }
 
  private:
@@ -72,6 +74,7 @@ class Stub {
   std::array<Thread, 2> threads_;
   i64 selected_ = kFocusThread;
   u64 service_pc_ = 0;  ///< 0 unless the service thread is at, or leaving, its breakpoint.
+  bool service_overtaken_ = false;
   Stop::Cause cause_ = Stop::Cause::kNone;
   /// Stop replies that gdb has not acknowledged, with their threads.
   std::deque<std::pair<i64, std::string>> stops_;

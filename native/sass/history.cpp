@@ -11,6 +11,7 @@ using File = History::File;
 enum Operation : u16 {
   kMov = 0x002,
   kSel = 0x007,
+  kIsetp = 0x00c,
   kIadd3 = 0x010,
   kLea = 0x011,
   kShf = 0x019,
@@ -18,8 +19,10 @@ enum Operation : u16 {
   kImadWide = 0x025,
   kViadd = 0x036,
   kUmov = 0x082,
+  kUlea = 0x091,
   kUldc = 0x0b9,
   kR2ur = 0x0ca,
+  kS2r = 0x119,
   kLdc = 0x182,
   kS2ur = 0x1c3,
 };
@@ -84,7 +87,7 @@ class History::Evaluation {
       if (!may_write(in, file, number) || !executed(at, in)) continue;
       const u64 result = compute(at, in);
       if (file != kPredicate) return result >> (number - in.destination() == 1 ? 32 : 0);
-      if (!among(in.operation(), {kIadd3, kLea}) || in.bits(81, 3) != number) break;
+      if (!among(in.operation(), {kIadd3, kLea, kIsetp}) || in.bits(81, 3) != number) break;
       if (in.operation() == kIadd3 && in.bits(84, 3) != kTrue) break;
       return result >> 32 != 0 ? 1 : 0;
     }
@@ -154,6 +157,27 @@ class History::Evaluation {
       case kMov:
       case kUmov:
         return b();
+      case kS2r:
+      case kS2ur: {
+        const auto found = now_.special.find(in.bits(72, 8));
+        if (found == now_.special.end()) break;
+        return found->second;
+      }
+      case kIsetp: {
+        if (in.bit(72) || in.bits(74, 2) > 1) break;
+        const auto number = [&](u64 word) {
+          return in.bit(73) ? sign_extend(word, 32) : static_cast<i64>(word);
+        };
+        const i64 left = number(a());
+        const i64 right = number(b());
+        // Bits 76, 77 and 78 accept less, equal and greater.
+        const u64 holds = in.bits(left < right ? 76 : (left == right ? 77 : 78), 1);
+        return (in.bit(74) ? holds | predicate(at, in, 87) : holds & predicate(at, in, 87)) << 32;
+      }
+      case kUlea:
+        if (in.form() != 1 || in.bits(72, 3) != 0 || in.bit(80) || negated_b) break;
+        return static_cast<u32>((value(at, kUniform, in.bits(24, 6)) << in.bits(75, 5)) +
+                                value(at, kUniform, in.bits(32, 6)));
       case kR2ur:
         return a();
       case kSel:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "sass/reach.h"
 
 namespace cudaext::sass {
@@ -18,6 +20,7 @@ class History {
     u64 pc = 0;
     std::function<Word(File, u32 number)> read_register;
     std::function<Word(u32 bank, u32 offset)> read_constant;
+    std::map<u32, u32> special;  ///< By the number that S2R gives them.
   };
 
   History(Decode decode, Range function, u32 architecture);

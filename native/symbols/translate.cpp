@@ -56,7 +56,7 @@ Die builtins(bool with_values) {
     Die& variable = unit.add(DW_TAG_variable);
     variable.set(DW_AT_name, name).set(DW_AT_external, Die::Flag{});
     variable.set(DW_AT_type, Die::Reference{name == "warpSize" ? kInt : kTriple});
-    variable.set(DW_AT_location, with_values ? address_expression(address) : Bytes{DW_OP_nop});
+    variable.set(DW_AT_location, with_values ? address_expression(address) : Bytes());
     address += 16;
   }
   return unit;

@@ -19,6 +19,9 @@ void UnitBuilder::add(Die die, const std::string& linkage_name) {
   }
   // gdb would show the linkage name, with nvcc's made-up scope in it.
   if (name.internal) die.remove(DW_AT_linkage_name);
+  // The same goes for one that is too long or too new to demangle.
+  if (name.leaf.starts_with("_Z") && die.text(DW_AT_name) != name.leaf)
+    die.remove(DW_AT_linkage_name);
   scope->entries.push_back(std::move(die));
 }
 

@@ -8,7 +8,7 @@ import gdb
 
 from cudaext import _native
 
-_LAUNCH_CALL = re.compile(r"\b(?:call|jmp)\w*\s.*<(?:__device_stub_|__wrapper__device_stub_|__cuda(Pop|Push)Call)")
+_LAUNCH_CALL = re.compile(r"\b(?:call|jmp)\w*\s.*<\w*?(?:device_stub_|__cuda(Pop|Push)Call)")
 _LONGEST = 400
 
 

@@ -44,7 +44,7 @@ def on_stop(event: gdb.StopEvent) -> None:
     if interrupted and current.state == "dormant":
         lifecycle.attach()
     if current.active:
-        cause = current.engine.shown()
+        cause = current.engine.shown(current.on_gpu())
         symbols.sync()
         if current.on_gpu():
             _on_gpu(cause)

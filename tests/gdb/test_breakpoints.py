@@ -1,0 +1,167 @@
+"""Breakpoints on GPU code fire, or `cuda why` says why not."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import BUILD, DEBUG, PLAIN, PROGRAMS, program, source_line, stack
+from huge import huge_kernel
+
+PENDING = "set breakpoint pending on"
+
+
+def threads_stopped(text):
+    return [tuple(map(int, found)) for found in re.findall(r"block \((\d+),0,0\), thread \((\d+),", text)]
+
+
+def driver_api(kind="-cubin"):
+    host = program("driver_api", ("-g", f"-L{BUILD}/fake", "-l:libcuda.so.1"))
+    return [host, program("twice", ("-G", kind))]
+
+
+@pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
+def test_break_stops_on_the_gpu_in_each_run_and_never_in_the_stub(live, loading):
+    log = live.batch(
+        [program("saxpy"), "1"], f"set environment CUDA_MODULE_LOADING {loading}", "break saxpy", "run", "display n", "run", "bt",
+        "disable 1", "run", "enable 1", "run", "delete", "continue",
+    )
+    assert log.text.count("[CUDA kernel saxpy") == log.text.count("hit Breakpoint 1") == 3
+    assert stack(log["bt"]) == [("saxpy", 13)]
+    assert "n = 256" in log[4]
+    assert "y[5]=39828 err=0" in log[7]
+    assert "y[5]=39828 err=0" in log[-1]
+
+
+def test_conditions_stop_once_for_each_thread_that_meets_them(live):
+    log = live.batch(
+        program("saxpy"), "break saxpy.cu:17 if blockIdx.x == 1 && threadIdx.x < 3", "run", "continue", "stepi", "print i",
+        "condition 1 i == 777", "continue", "cuda host", "condition 1 blockIdx.x == 3 && threadIdx.x == 255", "continue", "continue",
+    )
+    assert threads_stopped(log.text) == [(1, 0), (1, 1), (3, 9), (3, 255)]
+    assert log.values() == ["257"]
+    assert "exited normally" in log[-1]
+
+
+def test_a_condition_that_only_gdb_can_test_sees_every_thread(live):
+    log = live.batch([program("saxpy"), "1"], 'cuda break saxpy.cu:17 if $_streq("a", "a") && i % 100 == 70', "run", "continue", "continue")
+    assert sorted(threads_stopped(log.text)) == [(0, 70), (0, 170)]
+    assert "exited normally" in log[-1]
+
+
+def test_commands_addresses_offsets_and_dprintf(live):
+    script = live.folder / "script"
+    script.write_text('break saxpy.cu:15 if threadIdx.x == 4\ncommands\nsilent\nprintf "i=%d\\n", i\ncontinue\nend\n')
+    log = live.batch(
+        [program("saxpy"), "1"], f"source {script}", "cuda break saxpy+0x80", "cuda break saxpy+3", "run", "info symbol $pc", "delete 2",
+        "set $there = (long) $pc + 0x100", "cuda host", 'eval "tbreak *%#lx", $there', "continue", "print $pc == $there",
+        'dprintf saxpy.cu:22,"end %d\\n", i', "continue",
+    )
+    assert "multiples of 16" in log[2]
+    assert "+ 128 in section" in log["info symbol $pc"]
+    assert log.values() == ["true"]
+    assert log.text.count("i=4\n") == 1
+    assert sorted(map(int, re.findall(r"^end (\d+)", log.text, re.MULTILINE))) == list(range(256))
+    assert "y[5]=39828 err=0" in log
+
+
+def test_breakpoints_outlive_unloads_and_contexts(live):
+    log = live.batch(driver_api(), PENDING, "break twice.cu:4 if threadIdx.x == 5", "run", *["print old", "continue"] * 3)
+    assert log.values() == ["5"] * 3
+    assert log.text.count("a[5]=10") == 3
+
+
+@pytest.mark.gpu
+def test_ptx_that_the_driver_compiles(gpu):
+    log = gpu.batch(driver_api("-ptx"), PENDING, "break twice", "cuda break-launch all", "run", "cuda ptx", "continue", "continue", "continue")
+    assert log.text.count("[CUDA kernel twice") == 3
+    assert re.search(r"=> +\d+ .*%tid.x", log["cuda ptx"])
+    assert log.text.count("a[5]=10") == 3
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_one_module_in_two_contexts(start_fake, devices):
+    log = start_fake(devices=devices).batch([*driver_api(), str(devices)], "cuda break twice", "run", "info cuda contexts", "continue", "continue")
+    assert re.findall(r"\[CUDA kernel twice.*device (\d)", log.text) == [str(devices - 1), "0"]
+    assert log.text.count("a[5]=10") == 2
+
+
+def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live):
+    made, moved = live.folder / "build tree", live.folder / "déplacé"
+    made.mkdir()
+    (made / "effects.cu").write_bytes((PROGRAMS / "effects.cu").read_bytes().replace(b"\n", b"\r\n") + b"//" + bytes(made))
+    shutil.copy(program(made / "effects.cu", (*DEBUG, "-shared", "-Xcompiler", "-fPIC")), made / "libeffects.so")
+    subprocess.run(["cc", "-g", "-shared", "-xc", "-", "-o", made / "libother.so"], input=b"int other;", check=True)
+    made.rename(moved)
+    others = [shutil.copy(moved / "libother.so", moved / f"libother{n}.so") for n in range(100)]
+    log = live.batch(
+        [program("plugin_host", ("-g", "-cudart", "none")), *others[:50], moved / "libeffects.so", *others[50:]],
+        "set auto-solib-add off", "set confirm off", "directory", f"directory {moved}", PENDING, "break brighten", "break effects.cu:5", "run", "continue", "bt",
+        "print clamped", "cuda host", "info sharedlibrary", "set auto-solib-add on", "sharedlibrary effects", "continue", "backtrace", "delete", "continue",
+    )
+    assert stack(log["bt"]) == [("clamp_to<float>", 5), ("brighten<float>", 10)]
+    assert "T value = threadIdx.x * 2;" in log["run"]
+    assert log.values() == ["0"]
+    assert len(re.findall(r" No +.*libother", log["info sharedlibrary"])) == 50
+    assert stack(log["backtrace"]) == [("brighten<int>", 9)]
+    assert "last=40" in log[-1]
+
+
+def test_stepping_on_the_host_of_a_program_with_busy_threads(live):
+    log = live.batch(
+        program("event_loop"), "set print thread-events off", "tbreak event_loop.cu:21", "run", "next", "next", "step", "step", "bt", "cuda launch-site",
+        "break paint", "continue", "print frame", "continue",
+    )
+    assert [source_line(log[n]) for n in (2, 3, 4, 5)] == [21, 22, 23, 15]
+    assert "stub" not in log[6]
+    assert "[CUDA kernel paint" in log[6]
+    assert stack(log["bt"]) == [("paint", 8)]
+    assert re.search(r"#0 +render.*event_loop.cu:15\n#1 +main.*:23", log["cuda launch-site"])
+    assert log.values() == ["2"]
+    assert "last=2" in log[-1]
+
+
+def test_a_kernel_of_two_thousand_functions_with_a_huge_name(live):
+    count = 200 if live.fake else 2000
+    source = live.folder / "huge.cu"
+    source.write_text(huge_kernel(count))
+    log = live.batch(program(source), "break huge", "run", f"break part{count - 1}", "continue", "next", "info locals", "print total", "bt", "continue")
+    assert "[CUDA kernel" in log["run"]
+    assert f"before = {count - 1}" in log["info locals"]
+    assert log.values()[0].endswith(f": {count - 1}")
+    assert "huge" in log["bt"].splitlines()[1]
+    assert f"total={count}" in log[-1]
+
+
+def test_why_names_the_cause(live):
+    log = live.batch(
+        program("saxpy"), PENDING, "break saxpi", "break crash", "cuda break saxpy.cu:17 if i < 0", "cuda break saxpy.cu:5", "cuda break saxpy.cu:19 if nonsense",
+        "break saxpy.cu:34", "cuda why 1", "run", "cuda why", "continue", "cuda why 1", "set cuda explain-at-exit off", "delete 6", "run",
+    )
+    assert "not been run" in log[7]
+    for said in (log["cuda why"], log["continue"]):
+        assert re.search(r"1 \(saxpi\).* Did you mean saxpy\?", said)
+        assert re.search(r"2 \(crash\).* never launched", said)
+        assert re.search(r"3 \(saxpy.cu:17\).* false in all 1024 threads", said)
+        assert re.search(r"4 \(saxpy.cu:5\).* no GPU code", said)
+        assert re.search(r"5 \(saxpy.cu:19\).* no meaning there", said)
+    assert "Did you mean saxpy" in log[-4]
+    assert "never fired" not in log[-1]
+
+
+def test_why_names_the_missing_flag(live):
+    log = live.batch(program("saxpy", ("-g",)), "break saxpy.cu:17", "run")
+    assert re.search(r"never fired.*without -G.*nvcc -g -G", log["run"])
+
+
+def test_a_kernel_with_no_debug_information_takes_a_breakpoint(live):
+    log = live.batch(program("saxpy", PLAIN), "tbreak saxpy", "run", "continue")
+    assert "param_0=1024" in log["run"]
+    assert "y[5]=39828 err=0" in log["continue"]
+
+
+def test_failing_calls(live):
+    log = live.batch([program("mishaps"), "fail"], "run", "set cuda api-failures warn", "run", "set cuda api-failures stop", "run", "frame")
+    assert "failed" not in log[0]
+    assert log[2].count("cudaSetDevice failed with cudaErrorInvalidDevice") == 1
+    assert stack(log["frame"]) == [("main", 38)]
