@@ -14,6 +14,14 @@ from cudaext import _native
 from cudaext_gdb.guest import guarded
 from cudaext_gdb.session import current
 
+#: What the server calls at a resume, to forget frames and values.
+_CACHES = (
+    "frames._clear_frame_ids",
+    "scopes.clear_scopes",
+    "varref.clear_vars",
+    "globalvars.clear",
+)
+
 
 def _part(path: str) -> Any:
     """Return `module.name` from the server's package, or None."""
@@ -147,7 +155,7 @@ def _refresh_if_moved(before: str | None) -> None:
     """The server keeps frames until the next resume, but `cuda thread N` changes them."""
     if before is None or _focus() in (before, None):
         return
-    for path in ("frames._clear_frame_ids", "scopes.clear_scopes", "varref.clear_vars"):
+    for path in _CACHES:
         if forget := _part(path):
             forget(None)
     _part("server.send_event")("invalidated", {"areas": ["all"]})
