@@ -139,6 +139,12 @@ def _review(entry: Known) -> None:
     if changed:
         entry.condition = breakpoint.condition
         entry.filters.clear()
+    if entry.condition and current.state == "live" and gdb.selected_inferior() == current.gpu:
+        from cudaext_gdb import conditions
+
+        for address, enabled in entry.gpu_locations.items():
+            if enabled and address not in entry.filters:
+                entry.filters[address] = conditions.filter_for(address, entry.condition)
     by_address = entry.spec.address is not None and entry.meant_for_gpu and not on_gpu
     if current.state == "live" and not current.on_gpu() and ((changed and on_gpu) or by_address):
         need_reset = True

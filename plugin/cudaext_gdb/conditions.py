@@ -1,0 +1,27 @@
+"""Filters that spare gdb the lanes in which a breakpoint's condition is false."""
+
+import gdb
+
+from cudaext import bytecode, expression
+from cudaext_gdb.compiler import Compiler
+from cudaext_gdb.guest import setting
+
+
+def filter_for(address: int, condition: str) -> bytes:
+    """Return bytecode that gives zero only where gdb would find `condition` false.
+
+    It is empty if there is none, or if gdb's own will do. The GPU inferior must be selected; its
+    threads may be running.
+    """
+    try:
+        tree = expression.parse(condition)
+        # `maint agent-eval -at` takes a line but not an address.
+        line = gdb.find_pc_line(address)
+        if line.symtab is None or '"' in line.symtab.filename:
+            return b""
+        compiler = Compiler(address, f'"{line.symtab.filename}":{line.line}')
+        with setting("multiple-symbols", "all"):
+            code = compiler.truth(tree)
+        return bytecode.assemble(code) if compiler.needs_more_than_gdb else b""
+    except (bytecode.Unsupported, gdb.error, RecursionError):
+        return b""

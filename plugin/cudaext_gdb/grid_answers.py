@@ -1,0 +1,87 @@
+"""What `cuda each` and `cuda find` print."""
+
+import itertools
+import re
+
+import gdb
+
+from cudaext import _native
+from cudaext.coordinates import WORDS, Selection, merge_ranges, parse_selection
+from cudaext.render import format_ranges, plural
+from cudaext_gdb import focus, stops, survey
+from cudaext_gdb.guest import say
+from cudaext_gdb.session import current
+from cudaext_gdb.survey import Span
+
+
+def _split(argument: str, default: Selection, usage: str) -> tuple[_native.Filter, str]:
+    selection, text = default, argument
+    given = re.fullmatch(rf"((?:all|{'|'.join(WORDS)})\b.*?\s|)--(?:\s+(.*))?", argument)
+    if given:
+        words, text = given[1].strip(), given[2] or ""
+        selection = {} if words == "all" else parse_selection(words) or default
+    if not text:
+        raise gdb.GdbError(f"Usage: {usage}")
+    current.require()
+    return focus.make_filter(selection), text
+
+
+def _places(spans: list[Span], name_kernels: bool) -> list[str]:
+    """Return a line for each range of blocks and threads."""
+    lines = []
+    for (device, number), group in itertools.groupby(sorted(spans), lambda span: span[:2]):
+        grid, kernel = current.engine.kernel_of(device, number)
+        prefix = f"{kernel} (device {device}, grid {number}) " if name_kernels else ""
+        ranges = merge_ranges((span[2:] for span in group), grid.size, grid.block_size)
+        lines += [prefix + format_ranges([each]) for each in ranges]
+    return lines
+
+
+def _limit() -> int | None:
+    limit = gdb.parameter("print elements")
+    return limit if isinstance(limit, int) and limit > 0 else None
+
+
+def _say_rest(total: int, noun: str) -> None:
+    if (limit := _limit()) is not None and total > limit:
+        say(f'... and {plural(total - limit, "more " + noun)}. "set print elements" shows more.')
+
+
+def each(argument: str) -> None:
+    wanted, text = _split(argument, {"warp": None}, "cuda each [FILTER --] EXPR")
+    answers = survey.Survey(text, as_truth=False).take(wanted)
+    several = len(current.engine.kernels()) > 1
+
+    def row(label: str, spans: list[Span]) -> None:
+        places = _places(spans, several)
+        if len(places) > 4 and _limit() is not None:
+            places[4:] = ["and " + plural(len(places) - 4, "more range")]
+        say(f"{label}  in {plural(survey.count(spans), 'thread')}: {'; '.join(places)}")
+
+    ordered = sorted(answers, key=lambda answer: min(answers[answer]))
+    values = [answer for answer in ordered if answer.is_value]
+    for answer in values[: _limit()]:
+        row(answer.text, answers[answer])
+    _say_rest(len(values), "value")
+    for answer in ordered:
+        if not answer.is_value:
+            row(f"<{answer.text}>", answers[answer])
+
+
+def find(argument: str) -> None:
+    wanted, text = _split(argument, {}, "cuda find [FILTER --] CONDITION")
+    answers = survey.Survey(text, as_truth=True).take(wanted)
+    found = answers.get(survey.TRUE, [])
+    total = plural(sum(map(survey.count, answers.values())), "thread")
+    say(f"True in {survey.count(found)} of {total}{':' if found else '.'}")
+    places = _places(found, len(current.engine.kernels()) > 1)
+    for place in places[: _limit()]:
+        say("  " + place)
+    _say_rest(len(places), "range")
+    for answer, spans in answers.items():
+        if not answer.is_value:
+            say(f"Not known in {plural(survey.count(spans), 'thread')}: {answer.text}.")
+    if found:
+        survey.visit(min(found), min(found).first)
+        gdb.execute("frame")
+        stops.announce_focus(always=True)
