@@ -111,6 +111,13 @@ def _devices(findings: trial.Findings) -> Iterator[Check]:
         yield Check("ok", "devices", ", ".join(devices))
         for warning in dict.fromkeys(findings.get("warnings", ())):
             yield _refusal("devices", warning)._replace(verdict="warning")
+    elif "devices" not in findings:
+        yield Check(
+            "FAILED",
+            "devices",
+            f"the trial ended early: {findings.get('output')}",
+            "Run a CUDA program in this gdb to see all of the error.",
+        )
     else:
         yield _refusal("devices", "the driver's debugger reaches no GPU")
 
