@@ -209,8 +209,9 @@ class Compiler:
             if (form := scalars.form_of(kind)) not in _LOADS:
                 return None
             return _Real(self.address(node) + ops(_LOADS[form]), scalars.plain(kind).sizeof)
-        if node.kind == "cast" and (kind := _named_type(node.word)).code == gdb.TYPE_CODE_FLT:
-            return _Real(_rounded(self._as_real(node.operands[0], 8), kind.sizeof), kind.sizeof)
+        if node.kind == "cast" and (target := _named_type(node.word)).code == gdb.TYPE_CODE_FLT:
+            size = target.sizeof
+            return _Real(_rounded(self._as_real(node.operands[0], 8), size), size)
         if node.word not in _ARITHMETIC or not any(map(self._real, node.operands)):
             return None
         if node.kind == "binary":

@@ -57,7 +57,7 @@ class _Sass(Disassembler):
         return other(info) if other else None
 
 
-_sass = _Sass()
+_sass: Any = _Sass()  # The stubs of gdb ask for a class where gdb takes an instance.
 
 
 def register() -> None:

@@ -34,7 +34,7 @@ def test_threads_without_a_value_are_counted(offline):
     assert log[2].startswith("<optimized out>  in 1024 threads")
     assert "True in 4 of 1024" in log[3] and "Not known in 4 threads: unavailable." in log[3]
     assert "True in 0 of 1024" in log[4] and "Not known in 1 thread" in log[4]
-    assert len(log[6].splitlines()) == 4 and "1021 more values" in log[6]
+    assert log[6].count(" in 1 thread") == 3 and "1021 more values" in log[6]
 
 
 def test_mistakes_are_refused(offline):
