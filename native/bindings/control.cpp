@@ -28,8 +28,9 @@ void bind_lifetime(py::class_<Engine>& engine) {
              control(e).in_transition = attaching;
              return true;
            }))
-      .def("prepare",
-           posted(+[](Engine& e, u32 pid, bool attached) { e.stub.prepare(pid, attached); }))
+      .def("prepare", posted(+[](Engine& e, u32 pid, bool attached, bool stopped) {
+             e.stub.prepare(pid, attached, stopped);
+           }))
       .def("announce", posted(+[](Engine& e) {
              e.stub.announce();
              e.stub.tick();
@@ -78,7 +79,7 @@ void bind_stops(py::class_<Engine>& engine) {
            }))
       .def("check_faults", posted(+[](Engine& e) {
              control(e).hold();
-             e.stub.tick();
+             if (control(e).fault()) e.stub.expect_host_stop();
            }))
       .def("stop_waiting",
            posted(+[](Engine& e) { return control(e).stop_waiting() || !e.stub.focus_runs(); }))

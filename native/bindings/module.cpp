@@ -37,6 +37,8 @@ PYBIND11_MODULE(_native, module) {
              [](const std::string& linkage_name) { return qualify(linkage_name).leaf; });
   module.def("exported_symbols", exported_symbols);
   module.def("embeds_gpu_code", embeds_gpu_code);
+  module.def("read_vector_registers", read_vector_registers);
+  module.def("write_vector_registers", write_vector_registers);
   module.def("call_in_process", [](int pid, u64 function, double timeout) {
     call_in_process(pid, function, Seconds(timeout));
   });

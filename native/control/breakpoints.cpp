@@ -58,7 +58,10 @@ std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Au
     return std::countr_zero(lanes);
   }
   std::span<const Bytes> conditions = inserted->second;
-  if (conditions.empty() && !user_[pc].filter.empty()) conditions = {&user_[pc].filter, 1};
+  // The plugin's filter goes first: gdb's bytecode for a reference compares its address.
+  if (const auto user = user_.find(pc); user != user_.end() && !user->second.filter.empty()) {
+    conditions = {&user->second.filter, 1};
+  }
   if (conditions.empty() && audience == Audience::kTested) return {};
   LaneView::SharedReads reads;
   for (const u32 lane : bits_of(lanes)) {

@@ -5,7 +5,9 @@ namespace {
 
 using sass::Flow;
 /// A driver call takes about 15 ms, and a loop costs one for each turn.
-constexpr std::chrono::milliseconds kBudget(1500);
+constexpr std::chrono::milliseconds kBudget(6000);
+/// A block that takes this long to reach its barrier is probably waiting for another.
+constexpr std::chrono::milliseconds kBarrierBudget(1500);
 
 u64 leader_pc(const Warp& warp) { return warp.pc[warp.leader()]; }
 
@@ -55,6 +57,7 @@ Stepper::Progress Stepper::advance() {
   // A free run would pass over a breakpoint at the call or return that the lane is about to make.
   const bool must_step = warp->runs(lane_.lane) && flow != Flow::kNext && flow != Flow::kBranch &&
                          flow != Flow::kBarrier;
+  if (flow == Flow::kBarrier) give_up_ = std::min(give_up_, Clock::now() + kBarrierBudget);
   if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0) return Progress::kNeedsAll;
   if (!(flow == Flow::kBarrier ? pass_barrier(*warp, pc) : move(*warp))) return Progress::kNeedsAll;
   if (flow != Flow::kBarrier && warp->runs(lane_.lane)) {

@@ -60,9 +60,8 @@ Dump::Dump(ByteSpan file) : elf_(file) {
       global_[section.header.sh_addr] = section.data;
     } else if (type == CUDBG_SHT_META_DATA) {
       // Such a dump still has the constant banks, as global memory.
-      each_row<CudbgMetaDataEntry>(&section, 32, [&](const auto& entry, Row) {
-        skipped_global_ = (entry.flags & CUDBG_COREDUMP_SKIP_GLOBAL_MEMORY) != 0;
-      });
+      const u32 flags = Reader(section.data, "its metadata").get<CudbgMetaDataEntry>().flags;
+      skipped_global_ = (flags & CUDBG_COREDUMP_SKIP_GLOBAL_MEMORY) != 0;
     } else if (type == CUDBG_SHT_DEV_TABLE) {
       device_table = &section;
     } else {

@@ -16,21 +16,21 @@ std::string two_digits(u8 value) { return to_hex(bytes_of(value)); }
 
 std::string Stub::thread_id(i64 thread) const { return "p" + to_hex(pid_) + "." + to_hex(thread); }
 
-void Stub::prepare(u32 pid, bool attached) {
+void Stub::prepare(u32 pid, bool attached, bool stopped) {
   end_process();
+  present_ = stopped;
   pid_ = pid;
   attached_ = attached;
   detached_ = false;
 }
 
-void Stub::announce() {
-  for (const i64 id : {kServiceThread, kFocusThread}) queue_stop(id, Stop::kTrap, "library:;");
-}
+// One thread at a time: gdb 18 aborts if a second stop is queued before it has resumed anything.
+void Stub::announce() { queue_stop(kServiceThread, Stop::kTrap, "library:;"); }
 
 void Stub::end_process() {
   threads_ = {};
+  host_stopping_ = false;
   service_pc_ = 0;
-  held_for_attach_ = false;
   workspace_.breakpoints.remove_all();
   // The one that gdb has been notified of is still to be acknowledged.
   stops_.resize(notified_ ? 1 : 0);
@@ -74,7 +74,7 @@ std::string Stub::answer(const Request& request) {
       selected_ = request.thread == kServiceThread ? kServiceThread : kFocusThread;
       return "OK";
     case Request::kThreadAlive:
-      return thread(kFocusThread).state != Thread::kAbsent ? "OK" : kError;
+      return thread(kServiceThread).state != Thread::kAbsent ? "OK" : kError;
     case Request::kResume:
       resume(request.actions);
       return "OK";
@@ -84,16 +84,24 @@ std::string Stub::answer(const Request& request) {
 }
 
 std::string Stub::query(const std::string& name) {
-  const bool exists = thread(kFocusThread).state != Thread::kAbsent;
+  const bool exists = thread(kServiceThread).state != Thread::kAbsent;
   if (name == "g") return registers();
   if (name == "qSupported") {
+    if (present_) threads_.fill({Thread::kRunning});
     return "PacketSize=" + to_hex(2 * kMaxTransfer + 64) +
            ";QStartNoAckMode+;QNonStop+;multiprocess+;swbreak+;hwbreak+;ConditionalBreakpoints+;"
            "vContSupported+";
   }
   if (name == "vCont?") return "vCont;c;C;s;S;t;r";
-  if (name == "qfThreadInfo" && exists)
-    return "m" + thread_id(kServiceThread) + "," + thread_id(kFocusThread);
+  if (name == "qfThreadInfo" && exists) {
+    const bool both = thread(kFocusThread).state != Thread::kAbsent;
+    return "m" + thread_id(kServiceThread) + (both ? "," + thread_id(kFocusThread) : "");
+  }
+  if (name == "?" && std::exchange(present_, false)) {
+    queue_stop(kFocusThread, 0, "");  // gdb aborts if given two here; it stops the other itself.
+    notified_ = true;
+    return stops_.front().second;
+  }
   if (name == "qfThreadInfo" || name == "qsThreadInfo") return "l";
   if (name == "qAttached") return attached_ ? "1" : "0";
   if (name == "vStopped") {
@@ -106,10 +114,7 @@ std::string Stub::query(const std::string& name) {
   }
   if (name == "QStartNoAckMode") {
     acknowledging_ = false;
-  } else if (name == "vAttach") {
-    if (exists || target_ == nullptr) return kError;
-    threads_.fill({Thread::kRunning});
-    held_for_attach_ = true;
+
   } else if (name == "vKill" || name == "D") {
     detached_ = name == "D";
     end_process();
@@ -120,7 +125,7 @@ std::string Stub::query(const std::string& name) {
       if (stop.signal == 0) stop.signal = kInterrupt;
       report(stop);
     }
-  } else if (name == "vRun" || name[0] == 'G' || name[0] == 'P') {
+  } else if (name == "vRun" || name == "vAttach" || name[0] == 'G' || name[0] == 'P') {
     return kError;
   } else if (name != "!" && name != "?" && name != "QNonStop" && name != "qSymbol" &&
              name[0] != 'H') {
@@ -198,7 +203,8 @@ void Stub::resume(const std::vector<Request::Action>& actions) {
 void Stub::resume_service(const Request::Action& action) {
   if (action.verb == 'c') {
     service_pc_ = 0;
-    held_for_attach_ = false;
+    if (thread(kFocusThread).state == Thread::kAbsent)
+      queue_stop(kFocusThread, Stop::kTrap, "library:;");
   } else if (action.verb != 't' && service_pc_ == host::kServicePc) {
     ++service_pc_;
     queue_stop(kServiceThread, Stop::kTrap, "");
@@ -242,16 +248,16 @@ void Stub::queue_stop(i64 id, u32 signal, const char* reason) {
 
 Service Stub::service() {
   if (service_pc_ != 0) return service_overtaken_ ? Service::kStopped : Service::kBusy;
-  const bool ready = thread(kServiceThread).state == Thread::kRunning && !held_for_attach_ &&
+  const bool ready = thread(kServiceThread).state == Thread::kRunning &&
                      workspace_.breakpoints.has(host::kServicePc);
   return ready ? Service::kAvailable : Service::kStopped;
 }
 
 void Stub::tick() {
-  if (control() != nullptr) {
+  if (control() != nullptr && !host_stopping_) {
     if (const std::optional<Stop> stop = control()->tick(service())) report(*stop);
   }
-  if (service() == Service::kAvailable && workspace_.needs_service()) {
+  if (service() == Service::kAvailable && !host_stopping_ && workspace_.needs_service()) {
     service_pc_ = host::kServicePc;
     service_overtaken_ = false;
     queue_stop(kServiceThread, Stop::kTrap, "swbreak:;");
@@ -263,7 +269,8 @@ void Stub::tick() {
 
 Clock::time_point Stub::next_tick() {
   if (!stops_.empty() && !notified_) return Clock::now();
-  return control() != nullptr ? control()->next_tick(service()) : Clock::time_point::max();
+  return control() != nullptr && !host_stopping_ ? control()->next_tick(service())
+                                                 : Clock::time_point::max();
 }
 
 }  // namespace cudaext

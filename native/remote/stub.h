@@ -28,8 +28,9 @@ class Stub {
 
   /// Null when there is none; the threads then stand for nothing.
   void set_target(Target* target) { target_ = target; }
-  /// Names the process that the next announce(), or gdb's `attach`, brings into being.
-  void prepare(u32 pid, bool attached);
+  /// Names the process that the next announce(), or if `stopped` gdb's next connection, brings into
+  /// being.
+  void prepare(u32 pid, bool attached, bool stopped);
   /// Tells gdb of the process in a way that does not stop it.
   void announce();
   /// Stops the focus thread, if it runs, to say that GPU debugging has ended.
@@ -40,7 +41,12 @@ class Stub {
   /// The cause of the focus thread's last stop, once.
   Stop::Cause take_cause() { return std::exchange(cause_, Stop::Cause::kNone); }
   /// The plugin has done the work of a service stop that gdb has yet to see.
-  void overtake_service() { service_overtaken_ = service_pc_ != 0; }
+  void overtake_service() {
+    service_overtaken_ = service_pc_ != 0;
+    host_stopping_ = false;
+  }
+  /// The host is about to stop: start nothing that would race with that.
+  void expect_host_stop() { host_stopping_ = true; }
   bool was_detached() const { return detached_; }
 
  private:
@@ -70,11 +76,12 @@ class Stub {
   bool attached_ = false;
   bool detached_ = false;
   bool acknowledging_ = true;
-  bool held_for_attach_ = false;  ///< The threads count as running only until gdb stops them.
+  bool present_ = false;  ///< The next connection finds the process there, stopped.
   std::array<Thread, 2> threads_;
   i64 selected_ = kFocusThread;
   u64 service_pc_ = 0;  ///< 0 unless the service thread is at, or leaving, its breakpoint.
   bool service_overtaken_ = false;
+  bool host_stopping_ = false;
   Stop::Cause cause_ = Stop::Cause::kNone;
   /// Stop replies that gdb has not acknowledged, with their threads.
   std::deque<std::pair<i64, std::string>> stops_;

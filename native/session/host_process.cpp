@@ -11,6 +11,13 @@
 namespace cudaext {
 namespace {
 
+constexpr size_t kLargestRegisterSet = 1 << 16;
+
+size_t transfer(int thread, __ptrace_request request, u32 set, std::span<u8> contents) {
+  iovec buffer{contents.data(), contents.size()};
+  return ptrace(request, thread, static_cast<long>(set), &buffer) == 0 ? buffer.iov_len : 0;
+}
+
 /// A thread that we have stopped. It gets its registers back, and runs on, when this ends.
 class Seized {
  public:
@@ -22,7 +29,7 @@ class Seized {
   Seized& operator=(const Seized&) = delete;
   ~Seized() {
     if (running_) interrupt();
-    for (auto& [set, contents] : saved_) transfer(PTRACE_SETREGSET, set, contents);
+    for (auto& [set, contents] : saved_) transfer(pid_, PTRACE_SETREGSET, set, contents);
     ptrace(PTRACE_DETACH, pid_, nullptr, static_cast<long>(signal_));
   }
 
@@ -33,8 +40,8 @@ class Seized {
 
   bool call(u64 function) {
     for (const u32 set : {u32{NT_PRSTATUS}, host::kVectorRegisters}) {
-      Bytes contents(1 << 16);
-      contents.resize(transfer(PTRACE_GETREGSET, set, contents));
+      Bytes contents(kLargestRegisterSet);
+      contents.resize(transfer(pid_, PTRACE_GETREGSET, set, contents));
       if (contents.empty()) return false;
       saved_[set] = contents;
     }
@@ -42,23 +49,18 @@ class Seized {
     // It returns to address 0, and we catch the fault.
     if (ptrace(PTRACE_POKEDATA, pid_, host::prepare_call(registers, function), 0L) != 0)
       return false;
-    transfer(PTRACE_SETREGSET, NT_PRSTATUS, bytes_of(registers));
+    transfer(pid_, PTRACE_SETREGSET, NT_PRSTATUS, bytes_of(registers));
     do {
       ptrace(PTRACE_CONT, pid_, nullptr, static_cast<long>(std::exchange(signal_, 0)));
       running_ = true;
       if (!wait()) return false;
     } while (signal_ != SIGSEGV);
     signal_ = 0;
-    transfer(PTRACE_GETREGSET, NT_PRSTATUS, bytes_of(registers));
+    transfer(pid_, PTRACE_GETREGSET, NT_PRSTATUS, bytes_of(registers));
     return host::program_counter(registers) == 0;
   }
 
  private:
-  size_t transfer(__ptrace_request request, u32 set, std::span<u8> contents) const {
-    iovec buffer{contents.data(), contents.size()};
-    return ptrace(request, pid_, static_cast<long>(set), &buffer) == 0 ? buffer.iov_len : 0;
-  }
-
   bool wait() {
     for (const auto limit = Clock::now() + timeout_; Clock::now() < limit;) {
       int status = 0;
@@ -100,6 +102,16 @@ std::map<std::string, u64> exported_symbols(const std::string& path,
 bool embeds_gpu_code(const std::string& path) {
   const MappedFile file(open_file(path));
   return ElfFile(file.bytes()).find(".nv_fatbin") != nullptr;
+}
+
+Bytes read_vector_registers(int thread) {
+  Bytes contents(kLargestRegisterSet);
+  contents.resize(transfer(thread, PTRACE_GETREGSET, host::kVectorRegisters, contents));
+  return contents;
+}
+
+void write_vector_registers(int thread, Bytes contents) {
+  transfer(thread, PTRACE_SETREGSET, host::kVectorRegisters, contents);
 }
 
 void call_in_process(int pid, u64 function, Seconds timeout) {

@@ -15,6 +15,10 @@ std::map<std::string, u64> exported_symbols(const std::string& path,
 /// Whether an executable or library has GPU code in it.
 bool embeds_gpu_code(const std::string& path);
 
+/// The whole floating-point state of a stopped thread that the calling thread traces.
+Bytes read_vector_registers(int thread);
+void write_vector_registers(int thread, Bytes contents);
+
 /// Calls `void function()` in a running process that no debugger traces, on its main thread, and
 /// leaves that thread as it was. Throws Error, also if it does not return within `timeout`.
 void call_in_process(int pid, u64 function, Seconds timeout);

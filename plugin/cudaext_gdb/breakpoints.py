@@ -40,9 +40,12 @@ _skips_dim3 = False
 
 
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
+    prepare_for(event.new_objfile)
+
+
+def prepare_for(objfile: gdb.Objfile) -> None:
     """Let conditions name threadIdx and its kin, once there is host code that launches kernels."""
     global _skips_dim3
-    objfile = event.new_objfile
     if objfile.owner is not None or not launch_stubs.embeds_gpu_code(objfile.filename):
         return
     if not any(o.username == _declarations() for o in objfile.progspace.objfiles()):

@@ -51,7 +51,22 @@ def _until(done: Callable[[], bool], pause: Callable[[], object], what: str) -> 
 
 def _call(address: int, argument: int = 0) -> None:
     """Call a function in the selected thread, while all the process's other threads run too."""
-    run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+    thread = gdb.selected_thread().ptid[1]
+    vector_registers = _native.read_vector_registers(thread)
+
+    # gdb 13 cannot write these back on processors with AMX. It does not try if they are unchanged.
+    def restore(event: object) -> None:
+        if isinstance(event, gdb.InferiorCallPostEvent):
+            _native.write_vector_registers(thread, vector_registers)
+            with contextlib.suppress(gdb.error):
+                run("maint flush register-cache")
+                gdb.newest_frame().read_register("mxcsr").fetch_lazy()
+
+    gdb.events.inferior_call.connect(restore)
+    try:
+        run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+    finally:
+        gdb.events.inferior_call.disconnect(restore)
 
 
 def attach(engine: _native.Engine, libcuda: Library) -> None:

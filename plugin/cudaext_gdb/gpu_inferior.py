@@ -8,7 +8,7 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import symbols
-from cudaext_gdb.guest import guarded, quoted, run, select_inferior, selection_kept, setting
+from cudaext_gdb.guest import define_hook, guarded, quoted, run, select_inferior, selection_kept, setting
 from cudaext_gdb.session import current
 
 _LIFT = "cudaext-lift-breakpoints"
@@ -25,13 +25,7 @@ def allow_non_stop_remotes() -> None:
     """
     _set_non_stop("on")
     for command in ("remote", "extended-remote"):
-        with contextlib.suppress(gdb.error):
-            if run(f"show user target hook-{command}"):
-                continue  # The user's own hook stays.
-        gdb.execute(
-            f"define target hook-{command}\n"
-            "python __import__('cudaext_gdb').gpu_inferior.before_connection()\nend"
-        )
+        define_hook(f"target hook-{command}", "gpu_inferior.before_connection")
     gdb.events.connection_removed.connect(lambda _: _after_connection())
     gdb.events.before_prompt.connect(_after_connection)
 
@@ -81,7 +75,7 @@ def _lift_breakpoints(thread: gdb.InferiorThread, gpu: gdb.Inferior) -> None:
     run(f"thread apply {thread.inferior.num}.{thread.num} -q -s {_LIFT} {gpu.num}")
 
 
-def _connect() -> gdb.Inferior:
+def _connect(running: bool) -> gdb.Inferior:
     global _connecting, _service
     if gdb.parameter("non-stop") is False:
         _set_non_stop("on")
@@ -97,49 +91,48 @@ def _connect() -> gdb.Inferior:
         current.gpu = gpu = max(gdb.inferiors(), key=lambda inferior: inferior.num)
     select_inferior(gpu)
     idle = os.path.join(current.directory, "GPU")
-    with open(idle, "wb") as file:
-        file.write(_native.idle_symbols())
-    run(f"file -readnow {quoted(idle)}")
+    if not os.path.exists(idle):
+        with open(idle, "wb") as file:
+            file.write(_native.idle_symbols())
+    if gpu.progspace.filename is None:
+        run(f"file -readnow {quoted(idle)}")
     if _service is None:
         gdb.execute(f"define {_LIFT}\ninferior $arg0\ndisconnect\nend")
         _service = _Service("-qualified cudaext_service", internal=True)
-    lifted = thread is not None and thread.inferior.connection.type == "native"
-    if thread is not None and lifted:
+    if thread is not None and running:
         _lift_breakpoints(thread, gpu)
     _connecting = True
     try:
         run(f"target extended-remote {current.engine.socket_path()}")
     finally:
         _connecting = False
-        if thread is not None and lifted:  # Any new breakpoint puts them all back.
+        if thread is not None and running:  # Any new breakpoint puts them all back.
             thread.switch()
             gdb.Breakpoint(f"*{gdb.newest_frame().pc():#x}", internal=True).delete()
-    return gpu
-
-
-def _ready() -> gdb.Inferior:
-    gpu = current.gpu
-    if gpu is None or not gpu.is_valid() or gpu.connection is None:
-        gpu = _connect()
-    select_inferior(gpu)
-    symbols.sync(False)
     return gpu
 
 
 def announce(pid: int) -> None:
     """Bring the GPU into a program that is running, without stopping it."""
     with _quiet(), selection_kept(False):
-        _ready()
-        current.engine.prepare(pid, current.host is not None and current.host.was_attached)
+        gpu = current.gpu
+        if gpu is None or not gpu.is_valid() or gpu.connection is None:
+            gpu = _connect(running=True)
+        select_inferior(gpu)
+        symbols.sync(False)
+        current.engine.prepare(pid, current.host is not None and current.host.was_attached, False)
         current.engine.announce()
 
 
 def attach(pid: int, leave_running: bool) -> None:
-    """Bring in the GPU, stopped."""
+    """Bring in the GPU, stopped.
+
+    By connecting afresh: `attach` finishes in gdb's event loop, which we may be inside.
+    """
     with _quiet(), selection_kept():
-        _ready()
-        current.engine.prepare(pid, leave_running)
-        run(f"attach {pid}")
+        current.engine.prepare(pid, leave_running, True)
+        _connect(running=False)
+        symbols.sync(False)
         name_threads()
 
 

@@ -21,6 +21,14 @@ def run(command: str) -> str:
     return gdb.execute(command, to_string=True)
 
 
+def define_hook(name: str, function: str) -> None:
+    """Have a command hook call one of our functions, unless the user has that hook already."""
+    with contextlib.suppress(gdb.error):
+        if run(f"show user {name}"):
+            return
+    gdb.execute(f"define {name}\npython __import__('cudaext_gdb').{function}()\nend")
+
+
 def quoted(path: str) -> str:
     """Return `path` as one argument of a command that splits its arguments as a shell does."""
     return '"' + path.replace("\\", "\\\\").replace('"', '\\"') + '"'

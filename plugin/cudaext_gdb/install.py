@@ -6,7 +6,7 @@ import sys
 import gdb
 
 from cudaext_gdb import breakpoints, commands, gpu_inferior, lifecycle, session, stops
-from cudaext_gdb.guest import guarded
+from cudaext_gdb.guest import define_hook, guarded
 
 
 def install() -> None:
@@ -18,6 +18,8 @@ def install() -> None:
     events.cont.connect(guarded(lifecycle.on_continue))
     events.cont.connect(guarded(stops.on_continue))
     events.stop.connect(guarded(stops.on_stop))
+    events.before_prompt.connect(lifecycle.finish_attach)
+    define_hook("hookpost-attach", "lifecycle.finish_attach")
     events.exited.connect(guarded(lifecycle.on_exited))
     events.inferior_call.connect(guarded(lifecycle.on_inferior_call))
     events.gdb_exiting.connect(guarded(lifecycle.on_gdb_exiting))
@@ -25,6 +27,11 @@ def install() -> None:
     events.breakpoint_modified.connect(guarded(breakpoints.on_change))
     events.breakpoint_deleted.connect(guarded(breakpoints.on_delete))
     atexit.register(session.current.shut_down)
+    # With -ex, or at the prompt, gdb has a program and perhaps a process already.
+    for objfile in gdb.objfiles():
+        guarded(breakpoints.prepare_for)(objfile)
+    guarded(breakpoints.refresh)()
+    guarded(lifecycle.adopt)()
     if "gdb.dap" in sys.modules:
         from cudaext_gdb import dap
 

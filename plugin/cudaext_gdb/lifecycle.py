@@ -8,7 +8,7 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import breakpoints, driver_link, gpu_inferior, process, settings, sources, symbols
-from cudaext_gdb.guest import EXPECTED, as_gdb_errors, run, select_inferior, selection_kept, set_to, warn
+from cudaext_gdb.guest import EXPECTED, as_gdb_errors, guarded, run, select_inferior, selection_kept, set_to, warn
 from cudaext_gdb.process import Hook, Library
 from cudaext_gdb.session import current
 
@@ -65,6 +65,7 @@ class _Watch:
 _watches: dict[int, _Watch] = {}
 _schedule_before: object = None
 _exiting = False
+_attach_owed = False
 #: The host has been stopped on its way out, because the GPU has a fault to report.
 stopped_for_fault = False
 
@@ -73,6 +74,8 @@ def _watch_selected() -> None:
     inferior = gdb.selected_inferior()
     if not inferior.pid or inferior.num in _watches or inferior.connection.type != "native":
         return
+    if "x86-64" not in inferior.architecture().name():
+        return  # While attaching with no executable, gdb would cut addresses to 32 bits.
     if current.state == "none":
         current.saw_cuda, current.start_failure, current.late_fault = False, None, None
         sources.forget_run()
@@ -80,6 +83,13 @@ def _watch_selected() -> None:
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has died already.
         _watches[inferior.num] = _Watch(inferior)
         _watches[inferior.num].scan()
+
+
+def adopt() -> None:
+    """Take over a process that gdb had before the plugin was loaded."""
+    _watch_selected()
+    notice_attach()
+    finish_attach()
 
 
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
@@ -134,13 +144,23 @@ def _on_cuda_init() -> None:
 
 
 def notice_attach() -> None:
-    """At a stop: reach the GPU of a process that was using CUDA before gdb came."""
+    """At a stop: note a process that was using CUDA before gdb came."""
+    global _attach_owed
     inferior = gdb.selected_inferior()
     libcuda = _watches[inferior.num].libcuda if inferior.num in _watches else None
     if libcuda and inferior.was_attached and inferior != current.host and driver_link.is_initialised(libcuda) and _claim():
         current.state = "dormant"
-        if settings.engage.value == "always" or breakpoints.wants_gpu() or current.launch_breaks != "none":
-            attach()
+        _attach_owed = True
+
+
+@guarded
+def finish_attach() -> None:
+    """After `attach`, or at the prompt. gdb crashes if the process runs inside the stop event."""
+    global _attach_owed
+    owed, _attach_owed = _attach_owed, False
+    wanted = settings.engage.value == "always" or current.launch_breaks != "none"
+    if owed and current.state == "dormant" and (wanted or breakpoints.wants_gpu()):
+        attach()
 
 
 def attach() -> None:

@@ -60,10 +60,12 @@ def libraries(pid: int, names: str) -> list[Library]:
     """Return the mapped libraries whose file names start with a match of the pattern `names`."""
     with open(f"/proc/{pid}/maps", "rb") as maps:
         text = maps.read()
-    found = []
+    found: list[Library] = []
     for name in re.finditer(b"/(?:" + names.encode() + rb")[^/\n]*$", text, re.MULTILINE):
         span, _, offset, _, _, path = text[text.rfind(b"\n", 0, name.start()) + 1 : name.end()].split(None, 5)
-        if int(offset, 16) == 0 and not path.endswith(b" (deleted)"):
+        # Two segments can both start in the file's first page.
+        first = int(offset, 16) == 0 and os.fsdecode(path) not in (it.path for it in found)
+        if first and not path.endswith(b" (deleted)"):
             found.append(Library(pid, os.fsdecode(path), int(span.split(b"-")[0], 16)))
     return found
 

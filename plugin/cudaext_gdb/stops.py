@@ -47,7 +47,7 @@ def on_stop(event: gdb.StopEvent) -> None:
         cause = current.engine.shown(current.on_gpu())
         symbols.sync()
         if current.on_gpu():
-            _on_gpu(cause)
+            _on_gpu(cause, isinstance(event, gdb.BreakpointEvent))
         else:
             _announced = None
             _on_host(interrupted)
@@ -56,7 +56,7 @@ def on_stop(event: gdb.StopEvent) -> None:
         _follow_step_into_kernel(event)
 
 
-def _on_gpu(cause: str) -> None:
+def _on_gpu(cause: str, at_breakpoint: bool) -> None:
     from cudaext_gdb import focus
 
     if cause == "dump":
@@ -71,7 +71,7 @@ def _on_gpu(cause: str) -> None:
         focus.forget_cached_state()
         announce_fault()
     else:
-        announce_focus(always=cause in ("launch", "breakpoint"))
+        announce_focus(always=cause == "launch" or at_breakpoint)
     for listener in list(listeners):
         listener(cause)
 

@@ -75,7 +75,7 @@ def restore_displays() -> None:
     """Make each lost `display` again, at the first stop where its expression has a meaning."""
     for shown in list(_lost_displays):
         try:
-            gdb.execute("display " + shown)
+            gdb.execute("display " + shown, from_tty=True)
         except gdb.error:
             continue
         _lost_displays.remove(shown)

@@ -95,7 +95,7 @@ def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live):
     made.rename(moved)
     others = [shutil.copy(moved / "libother.so", moved / f"libother{n}.so") for n in range(100)]
     log = live.batch(
-        [program("plugin_host", ("-g", "-cudart", "none")), *others[:50], moved / "libeffects.so", *others[50:]],
+        [program("plugin_host", ("-g",)), *others[:50], moved / "libeffects.so", *others[50:]],
         "set auto-solib-add off", "set confirm off", "directory", f"directory {moved}", PENDING, "break brighten", "break effects.cu:5", "run", "continue", "bt",
         "print clamped", "cuda host", "info sharedlibrary", "set auto-solib-add on", "sharedlibrary effects", "continue", "backtrace", "delete", "continue",
     )
