@@ -46,6 +46,10 @@ class LineTable::Parser {
       files_.push_back(table_.files_.size());
       table_.files_.push_back(path.append(name));
     }
+    if (files_.empty()) {  // The table of PTX lines lists no file.
+      files_.push_back(table_.files_.size());
+      table_.files_.emplace_back("ptx");
+    }
     if (header.left() >= 4) strings_base_ = header.get<u32>();
   }
 
@@ -116,7 +120,7 @@ class LineTable::Parser {
         line_ += in.sleb();
         return;
       case DW_LNS_set_file:
-        file_ = in.uleb();
+        file_ = std::max<u64>(1, in.uleb());  // The table of PTX lines says 0.
         return;
       case DW_LNS_const_add_pc:
         address_ += (255 - first_special_) / line_range_ * unit_;

@@ -20,7 +20,9 @@ _count = 0
 
 
 def forget_run() -> None:
-    _copies.clear()
+    """The next run may find a warm cache. Only a full path is sure to mean the same text then."""
+    for known in _copies.values():
+        known[:] = [(name, copy) for name, copy in known if os.path.isabs(name)]
     _chosen.clear()
 
 

@@ -82,7 +82,7 @@ def test_inline_fault_dump(offline):
 
 def test_a_dump_without_memory_gives_a_likely_thread(offline):
     log = offline.batch(None, f"cuda core {dump('jit_triton')}", "bt", "print *(int *) param_0")
-    assert re.search(r"likely.*block \(1,0,0\) thread \(72,0,0\)", log[0])
+    assert re.search(r"block \(1,0,0\) likely thread \(72,0,0\)", log[0])
     assert stack(log["bt"])[0][1] == 11
     assert "Cannot access memory" in log[-1]
 

@@ -16,6 +16,8 @@ def python(gpu):
     """Runs a script with cold compiler caches, given the module that it needs."""
     gpu.env |= {name: str(gpu.folder / name) for name in ("CUPY_CACHE_DIR", "TRITON_CACHE_DIR", "PYCUDA_CACHE_DIR")}
 
+    (gpu.folder / "PYCUDA_CACHE_DIR").mkdir()
+
     def run(needs, arguments, *commands):
         if importlib.util.find_spec(needs) is None:
             pytest.skip(f"{needs} is not installed")
@@ -29,7 +31,7 @@ def test_cupy_with_a_cold_then_a_warm_cache(python):
     log = python("cupy", ["jit_cupy.py"], "break twice", "run", "list", "next", "next", "cuda thread 5", "print old", "run", "cuda ptx", "continue")
     assert "a[i] = old * 2;" in log["list"]
     assert log.values() == ["5"]
-    assert "[CUDA kernel twice" in log[-3]
+    assert "int i = threadIdx.x;" in log[-3]
     assert "30." in log[-1]
     warm = python("cupy", ["jit_cupy.py"], "break twice", "run", "cuda ptx")
     assert 'is missing' in warm["run"]
@@ -89,7 +91,8 @@ def test_training_is_undisturbed_and_quiet(python):
 def test_forked_workers(python):
     log = python("cupy", ["forked_workers.py"], "break twice", "run", "continue")
     assert "[CUDA kernel twice" in log["run"]
-    assert "[1, 2]\n10.0" in log
+    assert "[1, 2]" in log["run"]
+    assert "10.0" in log["continue"]
 
 
 def test_nvrtc_sources_that_share_a_name(live):

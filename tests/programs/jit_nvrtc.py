@@ -12,7 +12,7 @@ SOURCE = b"""extern "C" __global__ void NAME(int n) {
 def compile_kernel(name):
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), SOURCE.replace(b"NAME", name), b"kernel.cu", 0, None, None)
-    assert nvrtc.nvrtcCompileProgram(program, 2, (ctypes.c_char_p * 2)(b"-G", b"-arch=sm_90")) == 0
+    assert nvrtc.nvrtcCompileProgram(program, 3, (ctypes.c_char_p * 3)(b"-G", b"-arch=sm_90", b"--no-cache")) == 0
     nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
     cubin = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetCUBIN(program, cubin)
