@@ -1,6 +1,7 @@
 """Connects the engine to the CUDA driver in a process, and disconnects it."""
 
 import contextlib
+import signal
 import time
 from collections.abc import Callable
 
@@ -10,7 +11,10 @@ from cudaext import _native
 from cudaext_gdb import process, settings
 from cudaext_gdb.guest import run, setting
 from cudaext_gdb.process import Library
+from cudaext_gdb.session import current
 
+#: A Ctrl-C waits this long for the driver to start, rather than cost the run its GPU.
+_START_SECONDS = 3
 _ATTACH_NOT_POSSIBLE = 0x28
 _INTERNAL_ERROR = "cudbgReportedDriverInternalErrorCode"
 
@@ -28,10 +32,23 @@ def _introduce(engine: _native.Engine, libcuda: Library) -> None:
         libcuda.write(name, value)
 
 
+def _has_sigint(pid: int) -> bool:
+    with open(f"/proc/{pid}/status", "rb") as status:
+        pending = next(line for line in status if line.startswith(b"ShdPnd:"))
+    return bool(int(pending.split()[1], 16) & 1 << signal.SIGINT - 1)
+
+
 def start(engine: _native.Engine, libcuda: Library) -> None:
     """Connect at the process's first cuInit."""
     _introduce(engine, libcuda)
-    if not engine.initialize_driver(libcuda.pid, False):
+    # The program has the terminal, so Ctrl-C goes to it, and it is held until we return.
+    overdue = time.monotonic() + _START_SECONDS
+    current.interrupted = lambda: time.monotonic() > overdue and _has_sigint(libcuda.pid)
+    try:
+        started = engine.initialize_driver(libcuda.pid, False)
+    finally:
+        current.interrupted = None
+    if not started:
         raise gdb.GdbError("the driver's debugger did not start; \"cuda doctor\" checks the set-up")
     libcuda.write("cudbgIpcFlag", 1)
 

@@ -26,7 +26,7 @@ def allow_non_stop_remotes() -> None:
     _set_non_stop("on")
     for command in ("remote", "extended-remote"):
         define_hook(f"target hook-{command}", "gpu_inferior.before_connection")
-    gdb.events.connection_removed.connect(lambda _: _after_connection())
+    gdb.events.connection_removed.connect(_on_connection_removed)
     gdb.events.before_prompt.connect(_after_connection)
 
 
@@ -48,6 +48,15 @@ def _after_connection() -> None:
     if _stood_aside and not any(i.pid or (i.connection and i != current.gpu) for i in gdb.inferiors()):
         _stood_aside = False
         _set_non_stop("on")
+
+
+def _on_connection_removed(_: object) -> None:
+    """Its inferior still has a pid, but gdb no longer counts it as live. Scripts get no prompt."""
+    global _stood_aside
+    if _stood_aside and not any(i.connection and i != current.gpu for i in gdb.inferiors()):
+        with contextlib.suppress(gdb.error):
+            run("maint set target-non-stop on")
+            _stood_aside = False
 
 
 class _Service(gdb.Breakpoint):
@@ -144,4 +153,9 @@ def name_threads(focus: str = "GPU") -> None:
 def end() -> None:
     if current.gpu is not None and current.gpu.is_valid() and current.gpu.pid:
         with _quiet(), setting("print inferior-events", False):
-            run(f"kill inferiors {current.gpu.num}")
+            if current.gpu.threads():
+                run(f"kill inferiors {current.gpu.num}")
+            else:
+                # At an exec, gdb drops every other thread with the host's pid, ours included, and
+                # it will not kill an inferior that has none. A stop brings them back for next time.
+                current.engine.request_service(True)

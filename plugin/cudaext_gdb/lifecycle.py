@@ -95,7 +95,7 @@ def adopt() -> None:
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
     inferior = gdb.selected_inferior()
     objfile = event.new_objfile
-    if objfile.owner is None and objfile.progspace.objfiles()[0] is objfile and inferior.num in _watches:
+    if objfile.owner is None and objfile.filename == objfile.progspace.filename and inferior.num in _watches:
         # A new executable: the process has called exec, or the user has given it another `file`.
         watch = _watches.pop(inferior.num)
         watch.close()
@@ -125,6 +125,8 @@ def _claim() -> bool:
         )
     if current.state != "none" or watch.refused or current.start_failure:
         return False
+    with selection_kept(False):
+        gpu_inferior.end()  # An exec leaves it behind.
     current.host, current.libcuda, current.saw_cuda = inferior, watch.libcuda, True
     current.host_thread = gdb.selected_thread()
     return True
@@ -141,6 +143,8 @@ def _on_cuda_init() -> None:
         driver_link.start(current.engine, current.libcuda)
         current.state = "live"
         gpu_inferior.announce(current.libcuda.pid)
+        if current.engine.failure():  # Or the program would wait for us to take its events.
+            current.libcuda.write("cudbgIpcFlag", 0)
 
 
 def notice_attach() -> None:

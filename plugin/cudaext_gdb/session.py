@@ -12,6 +12,8 @@ from cudaext_gdb import settings
 from cudaext_gdb.guest import run
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cudaext.report import Fault
     from cudaext_gdb.process import Library
 
@@ -33,6 +35,8 @@ class Session:
         self.launch_breaks = "none"
         #: While this is nonzero, stops and calls are the plugin's own doing.
         self.busy = 0
+        #: Tells of a Ctrl-C that gdb cannot see for itself.
+        self.interrupted: Callable[[], bool] | None = None
         self._engine: _native.Engine | None = None
         self._directory: str | None = None
         settings.driver_timeout.listeners.append(self._configure)
@@ -54,10 +58,15 @@ class Session:
     @property
     def engine(self) -> _native.Engine:
         if self._engine is None:
-            _native.set_interrupt_check(lambda: run("echo"))  # Any command looks for Ctrl-C.
+            _native.set_interrupt_check(self._look_for_interrupt)
             self._engine = _native.Engine(self.directory)
             self._configure()
         return self._engine
+
+    def _look_for_interrupt(self) -> None:
+        run("echo")  # Any command looks for Ctrl-C.
+        if self.interrupted and self.interrupted():
+            raise KeyboardInterrupt
 
     def _configure(self) -> None:
         if self._engine is not None:
