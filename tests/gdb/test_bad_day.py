@@ -1,0 +1,293 @@
+"""Programs that die, drivers that fail and users who interrupt: gdb goes on, and tidies up."""
+
+import contextlib
+import os
+import random
+import re
+import shutil
+import signal
+import stat
+import time
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from harness import BROKEN, PROGRAMS, program, stack
+
+TICK = "[CUDA kernel tick"
+#: How each mishap ends, and how many times `tick` runs.
+MISHAPS = {
+    "kill": ("terminated with signal SIGKILL", 1),
+    "abort": ("terminated with signal SIGABRT", 1),
+    "exec": ("exited with code 03", 3),
+    "fork": ("exited with code 03", 2),
+    "reset": ("exited with code 03", 2),
+}
+MEMORY_SLACK_KB = 16 << 10
+
+
+def processes_in(folder):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            if link.readlink() == folder:
+                found.append(link.parent.name)
+    return found
+
+
+def assert_nothing_left(debugger):
+    deadline = time.monotonic() + 10
+    while processes_in(debugger.folder) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not processes_in(debugger.folder)
+    assert not list((debugger.folder / "tmp").glob("cudaext*"))
+
+
+def assert_ends_cleanly(gdb, debugger, broken=BROKEN):
+    gdb.child.expect(pexpect.EOF)
+    assert not broken.search(gdb.child.before)
+    gdb.child.close()
+    assert gdb.child.signalstatus is None
+    assert_nothing_left(debugger)
+
+
+def settle(gdb):
+    """Wait for gdb to take a command, past however many prompts a Ctrl-C has brought."""
+    gdb.prompt()
+    gdb.child.sendline('printf "ready %d\\n", 6 * 7')
+    gdb.child.expect_exact("ready 42")
+    assert not BROKEN.search(gdb.child.before)
+    gdb.prompt()
+
+
+@pytest.mark.parametrize("gpu_is", ["idle", "running"])
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_a_mishap_loses_no_stop_and_the_next_run_works(fake, mishap, gpu_is):
+    ending, ticks = MISHAPS[mishap]
+    target = [program("mishaps"), mishap, *["linger"] * (gpu_is == "running")]
+    resumes = ["continue"] * (ticks + (mishap == "abort"))
+    log = fake.batch(target, "break tick", "run", *resumes, "run")
+    assert "".join(log[n] for n in range(1, len(resumes) + 2)).count(TICK) == ticks
+    assert ending in log[-2]
+    assert TICK in log[-1]
+    assert "cudaext:" not in log
+    assert_nothing_left(fake)
+
+
+def test_one_gdb_outlives_every_mishap(live):
+    log = live.batch(
+        program("mishaps"),
+        "break tick",
+        "run kill linger",
+        "continue",
+        "run abort linger",
+        "continue",
+        "continue",
+        "run exec linger",
+        *["continue"] * 3,
+        "run fork",
+        *["continue"] * 2,
+        "run reset",
+        *["continue"] * 2,
+    )
+    assert log.text.count(TICK) == sum(ticks for _, ticks in MISHAPS.values())
+    endings = re.findall(r"terminated with signal \w+|exited with code \d+", log.text)
+    assert endings == [ending for ending, _ in MISHAPS.values()]
+    assert_nothing_left(live)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "call"),
+    [("fail", n) for n in (1, 2, *random.Random(1).sample(range(3, 80), 8))]
+    + [("stall", n) for n in (1, 9, *random.Random(2).sample(range(10, 80), 3))],
+)
+def test_the_driver_fails_or_stalls_at_any_call(start_fake, trouble, call):
+    debugger = start_fake(**{trouble: f"*:{call}"})
+    with debugger.terminal(program("saxpy"), "1") as gdb:
+        gdb.child.timeout = 15
+        for command in ("set confirm off", "set cuda driver-timeout 1", "tbreak saxpy"):
+            gdb(command)
+        said = ""
+        for command in (
+            "run",
+            "next",
+            "info locals",
+            "next",
+            "next",
+            "next",
+            "info cuda threads",
+            "continue",
+        ):
+            said += gdb(command)
+            if "CUDA driver" in said:
+                break  # The program may be waiting for the driver that has failed.
+        if trouble == "stall":
+            assert "did not answer" in said
+        assert "CUDA driver" in said or "y[5]=39828 err=0" in said
+        assert "= 42" in gdb("print 6 * 7")
+        gdb.child.sendline("quit")
+        assert_ends_cleanly(gdb, debugger)
+
+
+@pytest.mark.parametrize("entry", ["initialize"])
+def test_ctrl_c_returns_the_prompt_while_the_driver_stalls(start_fake, entry):
+    debugger = start_fake(stall=f"{entry}:1")
+    with debugger.terminal(program("saxpy")) as gdb:
+        for command in (
+            "set confirm off",
+            "set cuda driver-timeout 600",
+            "break saxpy",
+            "break saxpy.cu:34",
+        ):
+            gdb(command)
+        gdb.child.timeout = 15
+        gdb.child.sendline("run")
+        if gdb.child.expect_exact(["(gdb) ", pexpect.TIMEOUT], timeout=2) == 0:
+            gdb.child.sendline("continue")
+            assert gdb.child.expect_exact(["(gdb) ", pexpect.TIMEOUT], timeout=1) == 1
+        gdb.child.sendintr()
+        settle(gdb)
+        gdb.child.sendline("quit")
+        assert_ends_cleanly(gdb, debugger)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ctrl_c_and_quit_at_random_moments(fake, seed):
+    moments = random.Random(seed)
+    with fake.terminal(program("saxpy"), "2", "1000000") as gdb:
+        gdb.child.timeout = 20
+        gdb("set confirm off")
+        gdb("cuda break saxpy.cu:17 if i < 0")
+        for command, started in [("run", "Starting program"), *[("continue", "Continuing")] * 3]:
+            gdb.child.sendline(command)
+            gdb.child.expect_exact(started)
+            time.sleep(moments.uniform(0.05, 0.5))
+            gdb.child.sendintr()
+            settle(gdb)
+        gdb.child.sendline("quit")
+        assert_ends_cleanly(gdb, fake)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_gdb_is_told_to_end_while_the_program_runs(fake, seed):
+    with fake.terminal(program("saxpy"), "2", "1000000") as gdb:
+        gdb.child.timeout = 20
+        gdb.child.sendline("run")
+        gdb.child.expect_exact("Starting program")
+        time.sleep(random.Random(seed).uniform(0.05, 0.8))
+        gdb.child.kill(signal.SIGTERM)
+        # gdb ends any Python that is running, its own too, with a KeyboardInterrupt that it prints.
+        assert_ends_cleanly(gdb, fake, broken=re.compile("internal-error|Fatal signal"))
+
+
+def test_a_second_cuda_process_is_told_what_is_supported(fake):
+    log = fake.batch(
+        program("saxpy"),
+        "tbreak saxpy",
+        "run",
+        "cuda host",
+        f"add-inferior -exec {program('mishaps')}",
+        "inferior 3",
+        "with schedule-multiple off -- run",
+        "inferior 1",
+        "cuda block 3 thread 200",
+        "print n",
+        "continue",
+    )
+    assert log.text.count("debugs the GPU in one process at a time") == 1
+    assert "exited with code 03" in log
+    assert log.values() == ["1024"]
+    assert "y[5]=39828 err=0" in log[-1]
+    assert_nothing_left(fake)
+
+
+def test_odd_characters_in_names_stay_text(fake):
+    source = fake.folder / "odd.cu"
+    text = (PROGRAMS / "saxpy.cu").read_text().replace("saxpy", "sax$py")
+    source.write_text('#line 1 "it\'s $HOME #1; \\033[31m.cu"\n' + text)
+    (fake.folder / "tmp/a 'b' $c #d").mkdir()
+    fake.env["TMPDIR"] += "/a 'b' $c #d"
+    binary = shutil.copy(program(source), fake.folder / "a 'b' $c #d")
+    ours = ["info cuda kernels", "info cuda threads", "cuda report", "cuda why"]
+    log = fake.batch(
+        binary,
+        "cuda break-launch all",
+        "run",
+        "print n",
+        *ours,
+        "continue",
+    )
+    assert "[CUDA kernel sax$py<<<" in log["run"]
+    assert log.values() == ["1024"]
+    assert "it's $HOME #1; " in log["cuda report"]
+    for command in ours:
+        assert "\033" not in log[command]
+    assert "y[5]=39828 err=0" in log[-1]
+    assert not list(Path(fake.env["TMPDIR"]).iterdir())
+
+
+def test_only_the_user_can_reach_the_stub(fake):
+    before = os.umask(0)
+    try:
+        terminal = fake.terminal(program("saxpy"))
+    finally:
+        os.umask(before)
+    with terminal as gdb:
+        gdb("set confirm off")
+        gdb("break saxpy")
+        gdb("run")
+        assert stack(gdb("bt")) == [("saxpy", 13)]
+        address = re.search(r"extended-remote (/\S+?)\)? ", gdb("info connections"))[1]
+        socket = Path(address.replace("/self/", f"/{gdb.child.pid}/")).resolve()
+        assert stat.S_IMODE(socket.parent.stat().st_mode) == 0o700
+        gdb.child.sendline("quit")
+        assert_ends_cleanly(gdb, fake)
+    assert not socket.parent.exists()
+
+
+def soak(gdb, count, cycle):
+    """Run `cycle` `count` times; once warm, gdb must not grow."""
+
+    def usage():
+        proc = Path(f"/proc/{gdb.child.pid}")
+        memory = int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1])
+        return len(list((proc / "fd").iterdir())), len(list((proc / "task").iterdir())), memory
+
+    for index in range(count):
+        cycle(index)
+        if index == max(2, count // 10):
+            descriptors, threads, memory = usage()
+    now = usage()
+    print(f"descriptors, threads, kB: {descriptors, threads, memory} once warm, {now} at the end")
+    assert now[0] <= descriptors
+    assert now[1] <= threads
+    assert now[2] <= memory + MEMORY_SLACK_KB
+
+
+def test_soak_runs_in_one_gdb(live):
+    with live.terminal(program("saxpy"), "1") as gdb:
+
+        def cycle(_):
+            assert "[CUDA kernel saxpy" in gdb("run")
+            assert "y[5]=39828 err=0" in gdb("continue")
+
+        gdb("cuda break-launch all")
+        soak(gdb, 5 if live.fake else 100, cycle)
+        gdb.child.sendline("quit")
+        assert_ends_cleanly(gdb, live)
+
+
+def test_soak_stops_and_continues(live):
+    count = 50 if live.fake else 1000
+    with live.terminal(program("saxpy"), "1", count) as gdb:
+
+        def cycle(index):
+            assert "thread (0,0,0)" in gdb("continue" if index else "run")
+            assert gdb("output launches").split()[-1] == str(index)
+
+        gdb("cuda break saxpy.cu:17 if i == 0")
+        soak(gdb, count, cycle)
+        assert "y[5]=39828 err=0" in gdb("continue")
+        gdb.child.sendline("quit")
+        assert_ends_cleanly(gdb, live)
