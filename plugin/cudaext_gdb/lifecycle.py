@@ -95,7 +95,7 @@ def adopt() -> None:
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
     inferior = gdb.selected_inferior()
     objfile = event.new_objfile
-    if objfile.owner is None and objfile.filename == objfile.progspace.filename and inferior.num in _watches:
+    if objfile.owner is None and objfile.filename == inferior.progspace.filename and inferior.num in _watches:
         # A new executable: the process has called exec, or the user has given it another `file`.
         watch = _watches.pop(inferior.num)
         watch.close()
