@@ -36,7 +36,8 @@ ElfFile::ElfFile(ByteSpan image) : elf_(open_elf(image), elf_end) {
   size_t count = 0;
   size_t names = 0;
   if (gelf_getehdr(elf_.get(), &header_) == nullptr || elf_getshdrnum(elf_.get(), &count) != 0 ||
-      elf_getshdrstrndx(elf_.get(), &names) != 0 || (header_.e_shoff != 0 && names >= count)) {
+      elf_getshdrstrndx(elf_.get(), &names) != 0 ||
+      ((header_.e_shoff != 0 || count != 0) && names >= count)) {
     throw FormatError("the file is cut short or its section table is damaged");
   }
   sections_.resize(count);

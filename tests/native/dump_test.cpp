@@ -184,6 +184,16 @@ TEST(Dump, DamagedTablesAreRefused) {
   EXPECT_THAT(refusal(SmallDump{.devices = 0}.build()), HasSubstr("no device"));
 }
 
+TEST(Dump, SectionsWithoutATableAreRefused) {
+  Writer file{Bytes(2 * sizeof(Elf64_Shdr))};
+  auto header = Reader(SmallDump{}.build(), "the dump").get<Elf64_Ehdr>();
+  header.e_shoff = 0;
+  header.e_shnum = 2;
+  header.e_shstrndx = 1000;
+  file.patch(0, header);
+  EXPECT_THAT(refusal(file.bytes), HasSubstr("section table is damaged"));
+}
+
 TEST(Dump, CountsOverTheLimitAreRefused) {
   EXPECT_THAT(refusal(SmallDump{.devices = 2000}.build()), HasSubstr("too many devices"));
 
