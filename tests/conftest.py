@@ -11,7 +11,7 @@ import pytest
 
 sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "python")]
 
-from harness import BUILD, Debugger, has_gpu, nvdisasm
+from harness import BUILD, Debugger, has_gpu, nvdisasm  # noqa: E402
 
 os.environ.setdefault("CUDAEXT_MODULE_DIR", str(BUILD / "python"))
 
@@ -41,7 +41,9 @@ def start_fake(tmp_path):
         }
         daemon = subprocess.Popen(
             [BUILD / "fake/fake-gpu", env["FAKE_CUDA_SOCKET"]],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**os.environ, **env},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **env},
         )
         daemons.append(daemon)
         assert daemon.stdout.readline() == b"ready\n"
@@ -80,7 +82,9 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "live" in metafunc.fixturenames:
-        metafunc.parametrize("live", ["fake", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+        metafunc.parametrize(
+            "live", ["fake", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+        )
 
 
 def pytest_collection_modifyitems(items):

@@ -40,7 +40,7 @@ def nvdisasm():
 
 
 def program(source, flags=DEBUG, name=None):
-    """Compile a CUDA source (a path, or a name in tests/programs) once; it runs on either driver."""
+    """Compile a CUDA source (a path, or a name in tests/programs) once, for either driver."""
     source = source if isinstance(source, Path) else PROGRAMS / f"{source}.cu"
     key = hashlib.sha256(source.read_bytes() + repr((source.name, flags)).encode()).hexdigest()[:12]
     binary = BUILD / "programs" / key / (name or source.stem)
@@ -99,11 +99,29 @@ class Debugger:
     def __init__(self, folder, env, fake=False):
         self.folder, self.fake = folder, fake
         (folder / "tmp").mkdir(exist_ok=True)
-        self.env = {**os.environ, "TMPDIR": str(folder / "tmp"), "TERM": "dumb", "DEBUGINFOD_URLS": "", **env}
+        self.env = {
+            **os.environ,
+            "TMPDIR": str(folder / "tmp"),
+            "TERM": "dumb",
+            "DEBUGINFOD_URLS": "",
+            **env,
+        }
 
     def command_line(self, *options):
-        early = ["set style enabled off", "set width 0", "set height 0", f"directory {PROGRAMS}", f"source {PLUGIN}"]
-        return [GDB, "-nx", "-q", *(word for line in early for word in ("-iex", line)), *map(str, options)]
+        early = [
+            "set style enabled off",
+            "set width 0",
+            "set height 0",
+            f"directory {PROGRAMS}",
+            f"source {PLUGIN}",
+        ]
+        return [
+            GDB,
+            "-nx",
+            "-q",
+            *(word for line in early for word in ("-iex", line)),
+            *map(str, options),
+        ]
 
     def batch(self, target, *commands, timeout=TIMEOUT):
         """Run `commands` on `target`: a program, a list of it and its arguments, or None."""
@@ -115,8 +133,13 @@ class Debugger:
         with open(self.folder / "gdb.log", "w+", errors="replace") as log:
             try:
                 done = subprocess.run(
-                    self.command_line(*options), env=self.env, cwd=self.folder, timeout=timeout,
-                    stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                    self.command_line(*options),
+                    env=self.env,
+                    cwd=self.folder,
+                    timeout=timeout,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
                 )
             finally:
                 log.seek(0)
@@ -132,7 +155,14 @@ class Debugger:
 
     def start(self, *command, **options):
         """Start a program with no debugger."""
-        return subprocess.Popen(list(map(str, command)), env=self.env, cwd=self.folder, text=True, stdout=subprocess.PIPE, **options)
+        return subprocess.Popen(
+            list(map(str, command)),
+            env=self.env,
+            cwd=self.folder,
+            text=True,
+            stdout=subprocess.PIPE,
+            **options,
+        )
 
 
 class Terminal:
@@ -144,7 +174,15 @@ class Terminal:
         import pexpect
 
         line = debugger.command_line(*(["--args", *target] if target else []))
-        self.child = pexpect.spawn(line[0], line[1:], env=debugger.env, cwd=debugger.folder, timeout=TIMEOUT, encoding="utf-8", codec_errors="replace")
+        self.child = pexpect.spawn(
+            line[0],
+            line[1:],
+            env=debugger.env,
+            cwd=debugger.folder,
+            timeout=TIMEOUT,
+            encoding="utf-8",
+            codec_errors="replace",
+        )
         self.child.logfile_read = sys.stdout
         self.child.delaybeforesend = None
         self.prompt()

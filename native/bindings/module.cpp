@@ -39,6 +39,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("embeds_gpu_code", embeds_gpu_code);
   module.def("read_vector_registers", read_vector_registers);
   module.def("write_vector_registers", write_vector_registers);
+  module.def("has_unseen_interrupt", has_unseen_interrupt);
   module.def("call_in_process", [](int pid, u64 function, double timeout) {
     call_in_process(pid, function, Seconds(timeout));
   });

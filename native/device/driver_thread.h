@@ -35,6 +35,9 @@ class DriverThread {
     return result.get();
   }
 
+  /// Whether a call that was given up on has yet to return.
+  bool stuck() const { return shared_->busy; }
+
   Seconds timeout{15};
   Impatience impatient;
 

@@ -185,8 +185,8 @@ std::vector<u64> LiveDevice::launch_stack(const Grid& grid) {
         api.readCPUCallStack(grid.device, grid.id, addresses.data(), addresses.size(), &count);
     if (result != CUDBG_SUCCESS || count == 0) {
       throw Unavailable(
-          "The driver did not record this launch. It records none for graph replays, device-side "
-          "launches, or launches made before gdb attached.");
+          "The driver did not record this launch. \"set cuda launch-sites on\" before \"run\" has "
+          "it record all but graph replays and device-side launches.");
     }
     addresses.resize(std::min<size_t>(count, addresses.size()));
     return addresses;

@@ -47,14 +47,13 @@ void Stub::handle(std::string_view payload) {
   if (acknowledging_) send_("+");
   try {
     send_(frame_packet(answer(parse_request(payload))));
-  } catch (const Unavailable&) {
-    send_(frame_packet(kError));
-  } catch (const FormatError&) {
-    send_(frame_packet(kError));
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
     // gdb cannot recover from a refusal to resume. The failure stops the thread instead.
-    send_(frame_packet(payload.starts_with("vCont;") ? "OK" : kError));
-    throw;
+    const bool resuming = payload.starts_with("vCont;");
+    send_(frame_packet(resuming ? "OK" : kError));
+    const bool routine = dynamic_cast<const Unavailable*>(&error) != nullptr ||
+                         dynamic_cast<const FormatError*>(&error) != nullptr;
+    if (resuming || !routine) throw;
   }
 }
 

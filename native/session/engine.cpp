@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "session/host_process.h"
+
 namespace cudaext {
 
 using namespace std::chrono_literals;
@@ -48,6 +50,7 @@ void Engine::serve() {
     lock.unlock();
     for (const auto& task : tasks) task();
     interrupted_ = false;
+    watch_stall();
     guarded([&] { stub.tick(); });
   }
   close_target();
@@ -57,7 +60,9 @@ void Engine::wait() {
   // A packet can have been taken in while we were waiting for the driver.
   const bool packet_waiting = connection_.packets.waiting().find('#') != std::string_view::npos;
   const auto now = Clock::now();
-  const auto until = packet_waiting ? now : std::clamp(stub.next_tick(), now, now + 1h);
+  const auto until = packet_waiting ? now
+                                    : std::clamp(stub.next_tick(), now,
+                                                 now + (driver_thread_.stuck() ? 100ms : 1h));
   std::array<pollfd, 2> sources{{{wake_.get(), POLLIN, 0}, {connection_.descriptor(), POLLIN, 0}}};
   poll(sources.data(), sources.size(),
        static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(until - now).count()));
@@ -74,7 +79,20 @@ bool Engine::impatient(Seconds waited) {
   const bool asked_to_stop = std::ranges::any_of(
       std::array{"$vCont;t", "$vCtrlC", "$vKill", "$D"},
       [&](const char* packet) { return waiting.find(packet) != std::string_view::npos; });
-  return interrupted_ || closing_ || (asked_to_stop && waited > 3s);
+  return interrupted_ || closing_ || (waited > 3s && (asked_to_stop || has_unseen_interrupt(pid_)));
+}
+
+// A program whose driver has stalled will block at its next CUDA call, so no resume is left to
+// run for longer than the driver's own deadline.
+void Engine::watch_stall() {
+  if (!driver_thread_.stuck() || !stub.focus_runs()) {
+    running_since_ = Clock::now();
+  } else if (Clock::now() - running_since_ > driver_thread_.timeout) {
+    workspace.warnings.emplace_back(
+        "The CUDA driver still has not answered, and the program may be waiting for it. "
+        "\"kill\" ends the program.");
+    stub.report_failure();
+  }
 }
 
 void Engine::fail(const std::exception& error) {
@@ -113,6 +131,7 @@ Handshake Engine::load_driver(const std::string& library) {
 
 bool Engine::initialize_driver(u32 pid) {
   if (!loaded_driver_) throw Unavailable("the driver is not loaded");
+  pid_ = pid;
   if (!loaded_driver_->initialize()) return false;
   target_ = std::make_unique<Target>(workspace, std::move(loaded_driver_), pid);
   stub.set_target(target_.get());

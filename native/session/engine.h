@@ -61,6 +61,7 @@ class Engine {
   void enqueue(std::function<void()> task);
   void serve();
   void wait();
+  void watch_stall();
   bool impatient(Seconds waited);
   void fail(const std::exception& error);
   template <typename Work>
@@ -71,6 +72,8 @@ class Engine {
   DriverThread driver_thread_;
   std::unique_ptr<Driver> loaded_driver_;
   std::unique_ptr<Target> target_;
+  u32 pid_ = 0;
+  Clock::time_point running_since_;
   std::mutex mutex_;
   std::deque<std::function<void()>> tasks_;
   std::atomic<bool> interrupted_ = false;

@@ -4,6 +4,9 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "symbols/host_abi.h"
 #include "util/elf_file.h"
 #include "util/file.h"
@@ -102,6 +105,25 @@ std::map<std::string, u64> exported_symbols(const std::string& path,
 bool embeds_gpu_code(const std::string& path) {
   const MappedFile file(open_file(path));
   return ElfFile(file.bytes()).find(".nv_fatbin") != nullptr;
+}
+
+bool has_unseen_interrupt(u32 pid) {
+  const std::filesystem::path process = "/proc/" + std::to_string(pid);
+  std::ifstream status(process / "status");
+  for (std::string word; status >> word;) {
+    u64 pending = 0;
+    if (word == "ShdPnd:" && status >> std::hex >> pending && (pending >> (SIGINT - 1) & 1) != 0)
+      return true;
+  }
+  // A traced thread that has taken a signal shows it in its last field, until that is collected.
+  std::error_code gone;
+  for (std::filesystem::directory_iterator task(process / "task", gone), end; !gone && task != end;
+       task.increment(gone)) {
+    std::string line;
+    std::getline(std::ifstream(task->path() / "stat"), line);
+    if (line.ends_with(" " + std::to_string(SIGINT))) return true;
+  }
+  return false;
 }
 
 Bytes read_vector_registers(int thread) {

@@ -15,6 +15,9 @@ std::map<std::string, u64> exported_symbols(const std::string& path,
 /// Whether an executable or library has GPU code in it.
 bool embeds_gpu_code(const std::string& path);
 
+/// Whether the process has been sent Ctrl-C, and its debugger has yet to notice.
+bool has_unseen_interrupt(u32 pid);
+
 /// The whole floating-point state of a stopped thread that the calling thread traces.
 Bytes read_vector_registers(int thread);
 void write_vector_registers(int thread, Bytes contents);

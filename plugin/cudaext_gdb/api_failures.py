@@ -11,7 +11,9 @@ from cudaext_gdb.session import current
 
 _PREFIX = "cudbgReportedDriverApiError"
 _SUPPRESS_NOT_READY = 1
-_CUDA_FUNCTION = re.compile(r"(__)?cu(da)?[A-Z]|libcudart_static|__device_stub_|__wrapper__device|__cudart")
+_CUDA_FUNCTION = re.compile(
+    r"(__)?cu(da)?[A-Z]|libcudart_static|__device_stub_|__wrapper__device|__cudart"
+)
 
 _hooks: list[process.Hook] = []
 _said: set[str] = set()
@@ -65,7 +67,13 @@ def present() -> None:
         name = frame.name() or ""
         ours = library.startswith(("libcuda.", "libcudart.", "libcudadebugger."))
         unnamed = not name and not library  # A static runtime's own functions.
-        if not (ours or unnamed or name == function or _CUDA_FUNCTION.match(name) and not _is_users(frame)):
+        if not (
+            ours
+            or unnamed
+            or name == function
+            or _CUDA_FUNCTION.match(name)
+            and not _is_users(frame)
+        ):
             frame.select()
             break
     gdb.execute("frame")
@@ -73,7 +81,9 @@ def present() -> None:
 
 def _is_users(frame: gdb.Frame) -> bool:
     source = frame.find_sal().symtab
-    return source is not None and not re.search(r"/(cuda_runtime\w*|\w+_functions)\.h$|\.stub\.c$", source.filename)
+    return source is not None and not re.search(
+        r"/(cuda_runtime\w*|\w+_functions)\.h$|\.stub\.c$", source.filename
+    )
 
 
 settings.api_failures.listeners.append(update)

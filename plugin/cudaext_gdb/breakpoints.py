@@ -48,7 +48,7 @@ def prepare_for(objfile: gdb.Objfile) -> None:
     global _skips_dim3
     if objfile.owner is not None or not launch_stubs.embeds_gpu_code(objfile.filename):
         return
-    if not any(o.username == _declarations() for o in objfile.progspace.objfiles()):
+    if not any(o.username == _declarations() for o in gdb.objfiles()):
         run(f"add-symbol-file -readnow {quoted(_declarations())}")
     if not _skips_dim3:  # Or `step` on a launch would go through dim3's constructor first.
         _skips_dim3 = True
@@ -112,7 +112,11 @@ def wants_gpu() -> bool:
 
 
 def _on_gpu(location: gdb.BreakpointLocation) -> bool:
-    return current.gpu is not None and current.gpu.is_valid() and current.gpu.num in location.thread_groups
+    return (
+        current.gpu is not None
+        and current.gpu.is_valid()
+        and current.gpu.num in location.thread_groups
+    )
 
 
 def _review(entry: Known) -> None:
@@ -167,7 +171,9 @@ def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
     if entry.gpu_only or not location.thread_groups:
         return entry.gpu_only
     if text.startswith("*"):
-        on_gpu = address >= _native.INVENTED_ADDRESSES or (current.active and current.engine.place(address))
+        on_gpu = address >= _native.INVENTED_ADDRESSES or (
+            current.active and current.engine.place(address)
+        )
         return bool(on_gpu) or entry.meant_for_gpu
     if address not in entry.false_on_host:
         with _selected(location):
@@ -233,7 +239,11 @@ def _tell_engine() -> None:
         [spec.function for spec in specs if spec.function],
         [os.path.basename(spec.file) for spec in specs if spec.file],
         [spec.address for spec in specs if spec.address],
-        [(spec.function, spec.offset) for spec in specs if spec.function and spec.offset is not None],
+        [
+            (spec.function, spec.offset)
+            for spec in specs
+            if spec.function and spec.offset is not None
+        ],
     )
 
 

@@ -13,11 +13,19 @@ Completer = int | Callable[[], Iterable[str]]
 
 
 class _Command(gdb.Command):
-    def __init__(self, name: str, body: Callable[[str], None], completer: Completer, prefix: bool) -> None:
+    def __init__(
+        self, name: str, body: Callable[[str], None], completer: Completer, prefix: bool
+    ) -> None:
         first, _, rest = (body.__doc__ or "").partition("\n")
-        self.__doc__ = "\n".join([first, *(line.removeprefix("    ") for line in rest.splitlines())]).strip()
+        self.__doc__ = "\n".join(
+            [first, *(line.removeprefix("    ") for line in rest.splitlines())]
+        ).strip()
         self._body, self._completer = body, completer
-        super().__init__(name, gdb.COMMAND_STATUS if name.startswith("info") else gdb.COMMAND_RUNNING, prefix=prefix)
+        super().__init__(
+            name,
+            gdb.COMMAND_STATUS if name.startswith("info") else gdb.COMMAND_RUNNING,
+            prefix=prefix,
+        )
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         self.dont_repeat()
@@ -31,7 +39,9 @@ class _Command(gdb.Command):
             return sorted({each for each in self._completer() if each.startswith(word or "")})
 
 
-def command(name: str, completer: Completer = gdb.COMPLETE_NONE, prefix: bool = False) -> Callable[[_Body], _Body]:
+def command(
+    name: str, completer: Completer = gdb.COMPLETE_NONE, prefix: bool = False
+) -> Callable[[_Body], _Body]:
     """Register a function of the argument text as a command. Its docstring is the help."""
 
     def register(body: _Body) -> _Body:

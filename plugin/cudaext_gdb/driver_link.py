@@ -1,7 +1,6 @@
 """Connects the engine to the CUDA driver in a process, and disconnects it."""
 
 import contextlib
-import signal
 import time
 from collections.abc import Callable
 
@@ -10,32 +9,32 @@ import gdb
 from cudaext import _native
 from cudaext_gdb import process, settings
 from cudaext_gdb.guest import run, setting
+from cudaext_gdb.launch_stubs import embeds_gpu_code
 from cudaext_gdb.process import Library
 from cudaext_gdb.session import current
 
 #: A Ctrl-C waits this long for the driver to start, rather than cost the run its GPU.
 _START_SECONDS = 3
+_RECORD_LAUNCH_STACKS = 1 << 5
 _ATTACH_NOT_POSSIBLE = 0x28
 _INTERNAL_ERROR = "cudbgReportedDriverInternalErrorCode"
 
 
 def _introduce(engine: _native.Engine, libcuda: Library) -> None:
     handshake = engine.load_driver(libcuda.path)
+    choice = settings.launch_sites.value
+    if choice is None:
+        choice = embeds_gpu_code(gdb.selected_inferior().progspace.filename)
+    unwanted = 0 if choice else _RECORD_LAUNCH_STACKS
     values = {
         "cudbgApiClientPid": handshake.client_pid,
         "cudbgApiClientRevision": handshake.version[2],
         "cudbgSessionId": handshake.session,
-        "cudbgDebuggerCapabilities": handshake.capabilities,
+        "cudbgDebuggerCapabilities": handshake.capabilities & ~unwanted,
     }
     libcuda.addresses([*values, "cudbgIpcFlag"])
     for name, value in values.items():
         libcuda.write(name, value)
-
-
-def _has_sigint(pid: int) -> bool:
-    with open(f"/proc/{pid}/status", "rb") as status:
-        pending = next(line for line in status if line.startswith(b"ShdPnd:"))
-    return bool(int(pending.split()[1], 16) & 1 << signal.SIGINT - 1)
 
 
 def start(engine: _native.Engine, libcuda: Library) -> None:
@@ -43,13 +42,15 @@ def start(engine: _native.Engine, libcuda: Library) -> None:
     _introduce(engine, libcuda)
     # The program has the terminal, so Ctrl-C goes to it, and it is held until we return.
     overdue = time.monotonic() + _START_SECONDS
-    current.interrupted = lambda: time.monotonic() > overdue and _has_sigint(libcuda.pid)
+    current.interrupted = lambda: (
+        time.monotonic() > overdue and _native.has_unseen_interrupt(libcuda.pid)
+    )
     try:
         started = engine.initialize_driver(libcuda.pid, False)
     finally:
         current.interrupted = None
     if not started:
-        raise gdb.GdbError("the driver's debugger did not start; \"cuda doctor\" checks the set-up")
+        raise gdb.GdbError('the driver\'s debugger did not start; "cuda doctor" checks the set-up')
     libcuda.write("cudbgIpcFlag", 1)
 
 
@@ -62,7 +63,7 @@ def _until(done: Callable[[], bool], pause: Callable[[], object], what: str) -> 
     deadline = time.monotonic() + max(1, settings.driver_timeout.value)
     while not done():
         if time.monotonic() > deadline:
-            raise gdb.GdbError(f"the driver did not {what} within \"set cuda driver-timeout\"")
+            raise gdb.GdbError(f'the driver did not {what} within "set cuda driver-timeout"')
         pause()
 
 
@@ -101,7 +102,11 @@ def attach(engine: _native.Engine, libcuda: Library) -> None:
         return code == 0
 
     _introduce(engine, libcuda)
-    with setting("scheduler-locking", "off"), setting("follow-fork-mode", "parent"), setting("detach-on-fork", True):
+    with (
+        setting("scheduler-locking", "off"),
+        setting("follow-fork-mode", "parent"),
+        setting("detach-on-fork", True),
+    ):
         _until(asked, run_briefly, "allow attaching")
         _until(lambda: engine.initialize_driver(libcuda.pid, True), run_briefly, "start")
         engine.start_attach_stub()

@@ -23,8 +23,13 @@ class Position(NamedTuple):
     def coordinates(self) -> dict[str, int | Dim3]:
         lane = self.lane
         return {
-            "grid": self.grid.id, "block": self.block, "thread": self.thread,
-            "device": lane.device, "sm": lane.sm, "warp": lane.warp, "lane": lane.lane,
+            "grid": self.grid.id,
+            "block": self.block,
+            "thread": self.thread,
+            "device": lane.device,
+            "sm": lane.sm,
+            "warp": lane.warp,
+            "lane": lane.lane,
         }
 
     def __str__(self) -> str:
@@ -58,7 +63,14 @@ def make_filter(selection: Selection) -> _native.Filter:
         if "kernel" in selection and selection["kernel"] is None:
             selection["grid"] = selection.pop("kernel")
         # A block is one of a grid, and a warp one of an SM.
-        for word, outer in (("thread", "block"), ("block", "grid"), ("lane", "warp"), ("warp", "sm"), ("sm", "device"), ("grid", "device")):
+        for word, outer in (
+            ("thread", "block"),
+            ("block", "grid"),
+            ("lane", "warp"),
+            ("warp", "sm"),
+            ("sm", "device"),
+            ("grid", "device"),
+        ):
             if word in selection and selection[word] is None:
                 selection[word] = own[word]
                 selection.setdefault(outer, None)
@@ -93,9 +105,14 @@ def find(selection: Selection) -> _native.Lane:
             return warp.lane((lanes & -lanes).bit_length() - 1)
         if not kept or order.index(kept.pop()) < innermost:
             break
-    named = " ".join(f"{w} {show(v) if isinstance(v, tuple) else v}" for w, v in selection.items() if v is not None)
+    named = " ".join(
+        f"{w} {show(v) if isinstance(v, tuple) else v}"
+        for w, v in selection.items()
+        if v is not None
+    )
     raise gdb.GdbError(
-        f'{named.capitalize()} is not resident on the GPU. "info cuda threads" lists those that are.'
+        f"{named.capitalize()} is not resident on the GPU. "
+        '"info cuda threads" lists those that are.'
         if named
         else "No kernel is running on the GPU."
     )
@@ -149,7 +166,9 @@ def select_host() -> None:
     hosts = [current.host] if current.host else [i for i in gdb.inferiors() if i != current.gpu]
     threads = [thread for host in hosts for thread in host.threads()]
     if not threads:
-        raise gdb.GdbError('There is no host thread. "core-file FILE" in inferior 1 opens a host core.')
+        raise gdb.GdbError(
+            'There is no host thread. "core-file FILE" in inferior 1 opens a host core.'
+        )
     now = position()
     launcher = [t for t in threads if now and t.ptid[1] == now.grid.host_thread]
     last = [t for t in threads if t is current.host_thread]

@@ -8,7 +8,15 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import symbols
-from cudaext_gdb.guest import define_hook, guarded, quoted, run, select_inferior, selection_kept, setting
+from cudaext_gdb.guest import (
+    define_hook,
+    guarded,
+    quoted,
+    run,
+    select_inferior,
+    selection_kept,
+    setting,
+)
 from cudaext_gdb.session import current
 
 _LIFT = "cudaext-lift-breakpoints"
@@ -27,7 +35,7 @@ def allow_non_stop_remotes() -> None:
     for command in ("remote", "extended-remote"):
         define_hook(f"target hook-{command}", "gpu_inferior.before_connection")
     gdb.events.connection_removed.connect(_on_connection_removed)
-    gdb.events.before_prompt.connect(_after_connection)
+    gdb.events.before_prompt.connect(lambda *_: _after_connection())
 
 
 def _set_non_stop(value: str) -> None:
@@ -45,7 +53,9 @@ def before_connection() -> None:
 
 def _after_connection() -> None:
     global _stood_aside
-    if _stood_aside and not any(i.pid or (i.connection and i != current.gpu) for i in gdb.inferiors()):
+    if _stood_aside and not any(
+        i.pid or (i.connection and i != current.gpu) for i in gdb.inferiors()
+    ):
         _stood_aside = False
         _set_non_stop("on")
 

@@ -18,7 +18,7 @@ def install() -> None:
     events.cont.connect(guarded(lifecycle.on_continue))
     events.cont.connect(guarded(stops.on_continue))
     events.stop.connect(guarded(stops.on_stop))
-    events.before_prompt.connect(lifecycle.finish_attach)
+    events.before_prompt.connect(lambda *_: lifecycle.finish_attach())
     define_hook("hookpost-attach", "lifecycle.finish_attach")
     events.exited.connect(guarded(lifecycle.on_exited))
     events.inferior_call.connect(guarded(lifecycle.on_inferior_call))

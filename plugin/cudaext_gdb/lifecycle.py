@@ -8,7 +8,16 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import breakpoints, driver_link, gpu_inferior, process, settings, sources, symbols
-from cudaext_gdb.guest import EXPECTED, as_gdb_errors, guarded, run, select_inferior, selection_kept, set_to, warn
+from cudaext_gdb.guest import (
+    EXPECTED,
+    as_gdb_errors,
+    guarded,
+    run,
+    select_inferior,
+    selection_kept,
+    set_to,
+    warn,
+)
 from cudaext_gdb.process import Hook, Library
 from cudaext_gdb.session import current
 
@@ -17,8 +26,11 @@ MAX_UNPACKED = 64 << 30
 #: No process has this id, so no front end can signal one by mistake.
 _DUMP_PID = 2**22 + 1
 _GRAPH_MAKERS = (
-    "cuGraphInstantiate", "cuGraphInstantiate_v2", "cuGraphInstantiateWithFlags",
-    "cuGraphInstantiateWithParams", "cuGraphInstantiateWithParams_ptsz",
+    "cuGraphInstantiate",
+    "cuGraphInstantiate_v2",
+    "cuGraphInstantiateWithFlags",
+    "cuGraphInstantiateWithParams",
+    "cuGraphInstantiateWithParams_ptsz",
 )
 
 
@@ -36,23 +48,32 @@ class _Watch:
                 self._own.append(Hook(address, self.scan))
 
     def scan(self) -> None:
-        found = {(it.path, it.base): it for it in process.libraries(self.pid, r"libcuda\.so|libnvrtc[.-](?!builtins)")}
+        found = {
+            (it.path, it.base): it
+            for it in process.libraries(self.pid, r"libcuda\.so|libnvrtc[.-](?!builtins)")
+        }
         for key in self._hooks.keys() - found.keys():
             process.remove(self._hooks.pop(key))
         for key in found.keys() - self._hooks.keys():
             library = found[key]
-            actions: dict[str, Callable[[], bool | None]] = {"nvrtcCreateProgram": sources.on_nvrtc_program}
+            actions: dict[str, Callable[[], bool | None]] = {
+                "nvrtcCreateProgram": sources.on_nvrtc_program
+            }
             if "libcuda.so" in os.path.basename(library.path):
                 actions = {"cuInit": _on_cuda_init, **dict.fromkeys(_GRAPH_MAKERS, _on_graph)}
                 if self.libcuda is None:
                     self._watch_libc()
                 self.libcuda = library
-            self._hooks[key] = [Hook(at, actions[name]) for name, at in library.addresses(actions).items()]
+            self._hooks[key] = [
+                Hook(at, actions[name]) for name, at in library.addresses(actions).items()
+            ]
 
     def _watch_libc(self) -> None:
         actions: dict[str, Callable[[], bool | None]] = {
-            "unlink": sources.on_unlink, "unlinkat": sources.on_unlinkat,
-            "exit": _on_program_exit, "_exit": _on_program_exit,
+            "unlink": sources.on_unlink,
+            "unlinkat": sources.on_unlinkat,
+            "exit": _on_program_exit,
+            "_exit": _on_program_exit,
         }
         for libc in process.libraries(self.pid, r"libc[.-]")[:1]:
             self._own += [Hook(at, actions[name]) for name, at in libc.addresses(actions).items()]
@@ -72,7 +93,8 @@ stopped_for_fault = False
 
 def _watch_selected() -> None:
     inferior = gdb.selected_inferior()
-    if not inferior.pid or inferior.num in _watches or inferior.connection.type != "native":
+    native = inferior.connection is not None and inferior.connection.type == "native"
+    if not inferior.pid or inferior.num in _watches or not native:
         return
     if "x86-64" not in inferior.architecture().name():
         return  # While attaching with no executable, gdb would cut addresses to 32 bits.
@@ -95,7 +117,11 @@ def adopt() -> None:
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
     inferior = gdb.selected_inferior()
     objfile = event.new_objfile
-    if objfile.owner is None and objfile.filename == inferior.progspace.filename and inferior.num in _watches:
+    if (
+        objfile.owner is None
+        and objfile.filename == inferior.progspace.filename
+        and inferior.num in _watches
+    ):
         # A new executable: the process has called exec, or the user has given it another `file`.
         watch = _watches.pop(inferior.num)
         watch.close()
@@ -135,8 +161,14 @@ def _claim() -> bool:
 def _on_cuda_init() -> None:
     if not _claim() or current.libcuda is None:
         return
-    needed = current.launch_breaks != "none" or breakpoints.wants_gpu() or settings.kernel_events.value
-    if settings.engage.value == "on-demand" and not needed and settings.api_failures.value == "hide":
+    needed = (
+        current.launch_breaks != "none" or breakpoints.wants_gpu() or settings.kernel_events.value
+    )
+    if (
+        settings.engage.value == "on-demand"
+        and not needed
+        and settings.api_failures.value == "hide"
+    ):
         current.state = "dormant"
         return
     with _starting(graphs=False):
@@ -152,7 +184,13 @@ def notice_attach() -> None:
     global _attach_owed
     inferior = gdb.selected_inferior()
     libcuda = _watches[inferior.num].libcuda if inferior.num in _watches else None
-    if libcuda and inferior.was_attached and inferior != current.host and driver_link.is_initialised(libcuda) and _claim():
+    if (
+        libcuda
+        and inferior.was_attached
+        and inferior != current.host
+        and driver_link.is_initialised(libcuda)
+        and _claim()
+    ):
         current.state = "dormant"
         _attach_owed = True
 
@@ -211,7 +249,11 @@ def on_inferior_call(event: object) -> None:
 def _on_program_exit() -> bool:
     """A fault in a warp that has exited raises no event, so look before it is too late."""
     global stopped_for_fault
-    if current.state != "live" or gdb.selected_inferior() != current.host or not current.engine.has_target():
+    if (
+        current.state != "live"
+        or gdb.selected_inferior() != current.host
+        or not current.engine.has_target()
+    ):
         return False
     current.engine.check_faults()
     stopped_for_fault = current.engine.fault() is not None
@@ -231,7 +273,12 @@ def _finish() -> None:
     libcuda, current.libcuda, current.host = current.libcuda, None, None
     api_failures.update()
     try:
-        if state == "live" and libcuda and process.runs_untraced(libcuda.pid) and current.engine.has_target():
+        if (
+            state == "live"
+            and libcuda
+            and process.runs_untraced(libcuda.pid)
+            and current.engine.has_target()
+        ):
             driver_link.detach(current.engine, libcuda)
     except EXPECTED:
         if libcuda and process.runs_untraced(libcuda.pid):

@@ -62,7 +62,9 @@ def libraries(pid: int, names: str) -> list[Library]:
         text = maps.read()
     found: list[Library] = []
     for name in re.finditer(b"/(?:" + names.encode() + rb")[^/\n]*$", text, re.MULTILINE):
-        span, _, offset, _, _, path = text[text.rfind(b"\n", 0, name.start()) + 1 : name.end()].split(None, 5)
+        span, _, offset, _, _, path = text[
+            text.rfind(b"\n", 0, name.start()) + 1 : name.end()
+        ].split(None, 5)
         # Two segments can both start in the file's first page.
         first = int(offset, 16) == 0 and os.fsdecode(path) not in (it.path for it in found)
         if first and not path.endswith(b" (deleted)"):
@@ -82,7 +84,10 @@ def runs_untraced(pid: int) -> bool:
 
 def argument(index: int) -> int:
     """Return an integer or pointer argument, at the first instruction of an x86-64 function."""
-    return int(gdb.newest_frame().read_register(("rdi", "rsi", "rdx", "rcx", "r8", "r9")[index])) % 2**64
+    return (
+        int(gdb.newest_frame().read_register(("rdi", "rsi", "rdx", "rcx", "r8", "r9")[index]))
+        % 2**64
+    )
 
 
 class Hook(gdb.Breakpoint):

@@ -1,5 +1,6 @@
 """Collects the report: the fault, the GPU's threads by stack, and the host's stacks."""
 
+import contextlib
 import itertools
 import re
 import struct
@@ -58,7 +59,9 @@ def _host_groups(host: gdb.Inferior) -> list[HostGroup]:
         for thread in sorted(host.threads(), key=lambda thread: thread.num):
             thread.switch()
             stack = _stack()
-            groups.setdefault(repr(stack), {"threads": [], "frames": stack})["threads"].append(thread.num)
+            groups.setdefault(repr(stack), {"threads": [], "frames": stack})["threads"].append(
+                thread.num
+            )
     return list(groups.values())
 
 
@@ -70,27 +73,47 @@ def fault(with_stacks: bool) -> Fault | None:
         return None
     place = engine.place(found.pc) if found.pc else None
     result: Fault = {
-        "name": found.name, "code": found.code, "kernel": place.function if place else None,
-        "device": found.lane.device, "block": None, "thread": None, "certainty": found.certainty,
-        "address": found.address, "details": found.details, "frames": [], "launch_site": [],
+        "name": found.name,
+        "code": found.code,
+        "kernel": place.function if place else None,
+        "device": found.lane.device,
+        "block": None,
+        "thread": None,
+        "certainty": found.certainty,
+        "address": found.address,
+        "details": found.details,
+        "frames": [],
+        "launch_site": [],
     }
     if place and found.pc:
         line = place.line or None
-        result["frames"] = [{"function": place.function, "file": place.file, "line": line, "offset": found.pc - place.entry}]
+        result["frames"] = [
+            {
+                "function": place.function,
+                "file": place.file,
+                "line": line,
+                "offset": found.pc - place.entry,
+            }
+        ]
     if with_stacks:
         focus.move(None)
     if with_stacks or current.on_gpu():
         result["frames"] = _stack() or result["frames"]
     if found.certainty != "none":
         lane = found.lane
-        ((warp, _),) = engine.warps(focus.make_filter({"device": lane.device, "sm": lane.sm, "warp": lane.warp}), 1)
+        ((warp, _),) = engine.warps(
+            focus.make_filter({"device": lane.device, "sm": lane.sm, "warp": lane.warp}), 1
+        )
         at = focus.locate(warp, lane.lane)
-        result["kernel"], result["block"], result["thread"] = at.kernel, list(at.block), list(at.thread)
+        result["kernel"], result["block"], result["thread"] = (
+            at.kernel,
+            list(at.block),
+            list(at.thread),
+        )
         if with_stacks and current.state == "live":
-            try:
+            # A graph replay, or a launch from before we attached.
+            with contextlib.suppress(_native.Unavailable):
                 result["launch_site"] = launch_site(at.grid)
-            except _native.Unavailable:
-                pass  # A graph replay, or a launch from before we attached.
     return result
 
 
@@ -103,8 +126,12 @@ def launch_site(grid: _native.Grid) -> list[Frame]:
             select_inferior(current.host)
         for address in addresses:
             stack += _host_frames_at(address - 1)
-    inside = re.compile(r"(__)?cu(da)?Launch|libcudart|__cudart|__device_stub_|__wrapper__device_stub")
-    launchers = [index for index, frame in enumerate(stack) if inside.match(frame["function"] or "")]
+    inside = re.compile(
+        r"(__)?cu(da)?Launch|libcudart|__cudart|__device_stub_|__wrapper__device_stub"
+    )
+    launchers = [
+        index for index, frame in enumerate(stack) if inside.match(frame["function"] or "")
+    ]
     return stack[launchers[-1] + 1 :] if launchers else stack
 
 
@@ -115,48 +142,81 @@ def _host_frames_at(address: int) -> list[Frame]:
     block, line = launch_stubs.function_block(address), space.find_pc_line(address)
     symbol = re.match(r"(.+?)(?: \+ (\d+))? in section ", run(f"info symbol {address:#x}"))
     name = block.function.print_name if block and block.function else symbol and symbol[1]
-    if block and launch_stubs.in_cuda_file(address) and launch_stubs.is_kernel_stub(address) and block.superblock and block.superblock.is_static:
+    if (
+        block
+        and launch_stubs.in_cuda_file(address)
+        and launch_stubs.is_kernel_stub(address)
+        and block.superblock
+        and block.superblock.is_static
+    ):
         name = "__device_stub_"
-    return [{
-        "function": name or None,
-        "file": line.symtab.filename if line.symtab else space.solib_name(address),
-        "line": line.line or None,
-        "offset": int(symbol[2] or 0) if symbol else None,
-    }]
+    return [
+        {
+            "function": name or None,
+            "file": line.symtab.filename if line.symtab else space.solib_name(address),
+            "line": line.line or None,
+            "offset": int(symbol[2] or 0) if symbol else None,
+        }
+    ]
 
 
 def _kernel(kernel: _native.Kernel) -> Kernel:
     grid = kernel.grid
     wanted = focus.make_filter({"device": grid.device, "grid": grid.id})
     by_pcs: dict[bytes, list[tuple[int, int, int]]] = defaultdict(list)
-    for _, _, block, first, last, answer in scans.scan(lambda part: current.engine.scan_stacks(wanted, part)):
+    for _, _, block, first, last, answer in scans.scan(
+        lambda part: current.engine.scan_stacks(wanted, part)
+    ):
         by_pcs[answer or b""].append((block, first, last))
 
     # Threads at different instructions of the same lines are one group.
-    groups: dict[object, Group] = {}
-    spans: dict[object, list[tuple[int, int, int]]] = defaultdict(list)
+    groups: dict[tuple[object, ...], Group] = {}
+    spans: dict[tuple[object, ...], list[tuple[int, int, int]]] = defaultdict(list)
     for answer, members in by_pcs.items():
         barrier, faulted = struct.unpack_from("<QQ", answer)
-        wanted.block, wanted.thread = unflatten(members[0][0], grid.size), unflatten(members[0][1], grid.block_size)
+        wanted.block, wanted.thread = (
+            unflatten(members[0][0], grid.size),
+            unflatten(members[0][1], grid.block_size),
+        )
         ((warp, mask),) = current.engine.warps(wanted, 1)
         focus.move(warp.lane(mask.bit_length() - 1))
         stack = _stack()
-        key = barrier, faulted, *((f["function"], f["file"], f["line"] or f["offset"]) for f in stack)
+        key: tuple[object, ...] = (
+            barrier,
+            faulted,
+            *((f["function"], f["file"], f["line"] or f["offset"]) for f in stack),
+        )
         spans[key] += members
-        groups.setdefault(key, {
-            "threads": 0, "ranges": [], "frames": stack, "waits_for": [],
-            "state": "fault" if faulted else "barrier" if barrier else "running",
-            "barrier": barrier - 2 if barrier >= 2 else None,
-        })["threads"] += sum(last - first + 1 for _, first, last in members)
+        groups.setdefault(
+            key,
+            {
+                "threads": 0,
+                "ranges": [],
+                "frames": stack,
+                "waits_for": [],
+                "state": "fault" if faulted else "barrier" if barrier else "running",
+                "barrier": barrier - 2 if barrier >= 2 else None,
+            },
+        )["threads"] += sum(last - first + 1 for _, first, last in members)
 
-    order = sorted(groups, key=lambda key: ("fault", "running", "barrier").index(groups[key]["state"]))
+    order = sorted(
+        groups, key=lambda key: ("fault", "running", "barrier").index(groups[key]["state"])
+    )
     blocks = [{block for block, _, _ in spans[key]} for key in order]
     for index, key in enumerate(order):
         group = groups[key]
         group["ranges"] = merge_ranges(spans[key], grid.size, grid.block_size)
         if group["state"] == "barrier":
-            group["waits_for"] = [other for other, theirs in enumerate(blocks) if other != index and theirs & blocks[index]]
+            group["waits_for"] = [
+                other
+                for other, theirs in enumerate(blocks)
+                if other != index and theirs & blocks[index]
+            ]
     return {
-        "name": kernel.name, "device": grid.device, "grid": grid.id, "grid_dim": list(grid.size),
-        "block_dim": list(grid.block_size), "groups": [groups[key] for key in order],
+        "name": kernel.name,
+        "device": grid.device,
+        "grid": grid.id,
+        "grid_dim": list(grid.size),
+        "block_dim": list(grid.block_size),
+        "groups": [groups[key] for key in order],
     }

@@ -71,6 +71,12 @@ class _Engage(Setting):
     runs at full speed, but a GPU fault does not stop it."""
 
 
+class _LaunchSites(Setting):
+    """whether the driver records the host stack of each launch, from the next run on.
+    "cuda launch-site" needs that, and it slows every launch. auto: only if the executable itself
+    has GPU code, so not under Python."""
+
+
 _Prefix("set")
 _Prefix("show")
 api_failures = _ApiFailures("api-failures", gdb.PARAM_ENUM, "hide", ["hide", "warn", "stop"])
@@ -78,3 +84,4 @@ kernel_events = _KernelEvents("kernel-events", gdb.PARAM_BOOLEAN, False)
 driver_timeout = _DriverTimeout("driver-timeout", gdb.PARAM_ZUINTEGER, 15)
 explain_at_exit = _ExplainAtExit("explain-at-exit", gdb.PARAM_BOOLEAN, True)
 engage = _Engage("engage", gdb.PARAM_ENUM, "always", ["always", "on-demand"])
+launch_sites = _LaunchSites("launch-sites", gdb.PARAM_AUTO_BOOLEAN, None)

@@ -113,7 +113,11 @@ def _on_host(interrupted: bool) -> None:
 
     current.host_thread = gdb.selected_thread()
     api_failures.present()
-    if current.state != "live" or not current.engine.has_target() or current.gpu_thread().is_running():
+    if (
+        current.state != "live"
+        or not current.engine.has_target()
+        or current.gpu_thread().is_running()
+    ):
         return
     gpu_inferior.name_threads()
     fault = current.engine.fault()
@@ -137,8 +141,12 @@ def _follow_step_into_kernel(event: gdb.StopEvent) -> None:
         _was_in_stub = False
         return
     frame = gdb.newest_frame()
-    function, caller = frame.function(), None
-    in_stub = function is not None and launch_stubs.in_cuda_file(frame.pc()) and launch_stubs.is_kernel_stub(frame.pc())
+    function = frame.function()
+    in_stub = (
+        function is not None
+        and launch_stubs.in_cuda_file(frame.pc())
+        and launch_stubs.is_kernel_stub(frame.pc())
+    )
     entered, _was_in_stub = in_stub and not _was_in_stub, in_stub
     if not entered or function is None or current.failure:
         return
@@ -151,7 +159,8 @@ def _follow_step_into_kernel(event: gdb.StopEvent) -> None:
     current.engine.break_at_next_launch(name.removeprefix("__wrapper__device_stub_"))
     caller = gdb.newest_frame().older()
     if caller is not None:
-        back = caller.pc() if frame.type() != gdb.INLINE_FRAME else launch_stubs.function_block(caller.pc()).end
+        inlined = frame.type() == gdb.INLINE_FRAME and launch_stubs.function_block(frame.pc())
+        back = inlined.end if inlined else caller.pc()
         _launch_guard.append(process.Hook(back, lambda: _after_launch(name)))
         _launch_guard[0].thread = gdb.selected_thread().global_num
     _was_in_stub = False

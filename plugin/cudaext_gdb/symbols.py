@@ -34,7 +34,9 @@ def sync(stopped: bool = True) -> None:
             for module, files in pending.items():
                 path = _fresh_path(f"module-{module}")
                 with contextlib.suppress(_native.Unavailable):  # It has been unloaded since.
-                    warnings.append(engine.publish(module, path, sources.replacements(module, files)))
+                    warnings.append(
+                        engine.publish(module, path, sources.replacements(module, files))
+                    )
                     _add(path)
             if breakpoints.need_reset and not pending:
                 _reset_breakpoints()
@@ -62,7 +64,9 @@ def _reset_breakpoints() -> None:
 
 def _remove(gpu: gdb.Inferior, paths: list[str]) -> None:
     # remove-symbol-file also deletes every `display`.
-    for shown in re.findall(r"^\d+: +y +(.*?)(?: \(cannot be .*\))?$", run("info display"), re.MULTILINE):
+    for shown in re.findall(
+        r"^\d+: +y +(.*?)(?: \(cannot be .*\))?$", run("info display"), re.MULTILINE
+    ):
         _lost_displays.append(shown)
     loaded = {objfile.username for objfile in gpu.progspace.objfiles()}
     for path in paths:

@@ -46,7 +46,9 @@ def at_exit(tell: bool) -> None:
 
     files = [objfile.filename for objfile in gdb.objfiles()]
     silent = _silent()
-    if not (current.saw_cuda or any(map(embeds_gpu_code, files)) or any(e.gpu_only for e in silent)):
+    if not (
+        current.saw_cuda or any(map(embeds_gpu_code, files)) or any(e.gpu_only for e in silent)
+    ):
         return  # Nothing to do with CUDA: leave gdb as it would be without us.
     tell = tell and settings.explain_at_exit.value
     for entry in silent:
@@ -170,10 +172,17 @@ def _explain_line(entry: Known, modules: list[_native.Module]) -> str:
     if exact := [(row, module) for row, module in rows if row.line == number]:
         return _not_launched(exact[0][0].function, exact[0][1])
     if rows:
-        near = sorted(sorted({row.line for row, _ in rows}, key=lambda line: abs(line - number))[:2])
-        return f"line {number} of {file} has no GPU code; the nearest that do are {' and '.join(map(str, near))}."
+        near = sorted(
+            sorted({row.line for row, _ in rows}, key=lambda line: abs(line - number))[:2]
+        )
+        listed = " and ".join(map(str, near))
+        return f"line {number} of {file} has no GPU code; the nearest that do are {listed}."
     if any(module.level == "none" for module in modules):
-        flags = _FLAGS if "python" in (gdb.selected_inferior().progspace.filename or "") else "rebuild with nvcc -g -G, or -lineinfo"
+        flags = (
+            _FLAGS
+            if "python" in (gdb.selected_inferior().progspace.filename or "")
+            else "rebuild with nvcc -g -G, or -lineinfo"
+        )
         return f"the GPU code was built without -G or -lineinfo, so it has no lines ({flags})."
     if entry.meant_for_gpu and any(entry.false_on_host.values()):
         return f"no kernel from {file} was launched."

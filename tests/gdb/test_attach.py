@@ -7,8 +7,9 @@ import sys
 import time
 
 import pytest
-from harness import GDB, PROGRAMS, ROOT, TIMEOUT, program, stack
 from test_faults import check_hang
+
+from harness import GDB, PROGRAMS, ROOT, TIMEOUT, program, stack
 
 
 def start_hang(debugger, seconds):
@@ -19,9 +20,15 @@ def start_hang(debugger, seconds):
 
 
 def cudaext(debugger, *arguments, launcher=()):
-    env = {**debugger.env, "GDB": GDB, "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), os.environ.get("PYTHONPATH", "")])}
+    env = {
+        **debugger.env,
+        "GDB": GDB,
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), os.environ.get("PYTHONPATH", "")]),
+    }
     line = [*launcher, sys.executable, "-m", "cudaext", *map(str, arguments)]
-    done = subprocess.run(line, env=env, cwd=debugger.folder, text=True, capture_output=True, timeout=2 * TIMEOUT)
+    done = subprocess.run(
+        line, env=env, cwd=debugger.folder, text=True, capture_output=True, timeout=2 * TIMEOUT
+    )
     print(done.stdout, done.stderr)
     return done
 
@@ -32,7 +39,16 @@ def test_attach_report_and_leave_by_each_door(live):
             for leave in (["detach"], ["cuda block 2", "detach"], ["quit"]):
                 live.batch(None, f"attach {process.pid}", "cuda report --json report.json", *leave)
                 check_hang(json.loads((live.folder / "report.json").read_text()))
-            log = live.batch(None, f"attach {process.pid}", "cuda block 2 thread 0", "break hang.cu:15", "set var *flag = 1", "continue", "bt", "detach")
+            log = live.batch(
+                None,
+                f"attach {process.pid}",
+                "cuda block 2 thread 0",
+                "break hang.cu:15",
+                "set var *flag = 1",
+                "continue",
+                "bt",
+                "detach",
+            )
             assert stack(log["bt"]) == [("exchange", 15)]
             assert process.communicate(timeout=10)[0] == "cudaSuccess\n"
         finally:
@@ -40,9 +56,16 @@ def test_attach_report_and_leave_by_each_door(live):
 
 
 def test_attach_before_cuda_starts(live):
-    with subprocess.Popen(["sh", "-c", 'read line; exec "$0"', program("saxpy")], env=live.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        ["sh", "-c", 'read line; exec "$0"', program("saxpy")],
+        env=live.env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as process:
         go = f"shell echo > /proc/{process.pid}/fd/0"
-        log = live.batch(None, f"attach {process.pid}", "cuda break-launch all", go, "continue", "detach")
+        log = live.batch(
+            None, f"attach {process.pid}", "cuda break-launch all", go, "continue", "detach"
+        )
         assert "[CUDA kernel saxpy" in log["continue"]
         assert process.communicate(timeout=10)[0] == b"y[5]=39828 err=0\n"
 
@@ -64,8 +87,17 @@ def test_twenty_attaches_leave_the_program_unharmed(gpu):
 
 def test_on_demand_engages_for_a_breakpoint_or_a_command(live):
     log = live.batch(
-        program("saxpy"), "set cuda engage on-demand", "break saxpy.cu:31", "run", "info inferiors", "tbreak weigh", "continue", "continue",
-        "run", "info cuda devices", "continue",
+        program("saxpy"),
+        "set cuda engage on-demand",
+        "break saxpy.cu:31",
+        "run",
+        "info inferiors",
+        "tbreak weigh",
+        "continue",
+        "continue",
+        "run",
+        "info cuda devices",
+        "continue",
     )
     assert "\n  2 " not in log["info inferiors"]
     assert "[CUDA kernel saxpy" in log["continue"]
@@ -79,21 +111,46 @@ def test_the_batch_command_tells_outcomes_apart(live):
     assert faulted.returncode == 3
     assert json.loads((live.folder / "fault.json").read_text())["fault"]["thread"] == [9, 0, 0]
     assert cudaext(live, "run", "--", program("late_fault", ("-O3", "-lineinfo"))).returncode == 3
-    assert cudaext(live, "run", "--timeout", 4, "--json", "hang.json", "--", program("hang"), 10).returncode == 4
+    assert (
+        cudaext(
+            live, "run", "--timeout", 4, "--json", "hang.json", "--", program("hang"), 10
+        ).returncode
+        == 4
+    )
     check_hang(json.loads((live.folder / "hang.json").read_text()))
 
 
 @pytest.mark.gpu
 def test_two_ranks_under_torchrun_give_one_report(gpu):
     pytest.importorskip("torch")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "--no-python"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--no-python",
+    ]
     cudaext(gpu, "run", "--", sys.executable, PROGRAMS / "torch_assert.py", launcher=torchrun)
     merged = cudaext(gpu, "report", "cudaext-rank0.json", "cudaext-rank1.json")
-    assert merged.stdout.lower().index("rank 1") < merged.stdout.index("Assertion failed") < merged.stdout.lower().index("rank 0")
+    assert (
+        merged.stdout.lower().index("rank 1")
+        < merged.stdout.index("Assertion failed")
+        < merged.stdout.lower().index("rank 0")
+    )
 
 
 @pytest.mark.gpu
 def test_gcore_writes_a_dump_that_opens(gpu):
-    log = gpu.batch(program("saxpy"), "cuda break saxpy.cu:17 if i == 968", "run", "cuda gcore 100% mine", "continue", "cuda core 100% mine", "cuda block 3 thread 200", "print i")
+    log = gpu.batch(
+        program("saxpy"),
+        "cuda break saxpy.cu:17 if i == 968",
+        "run",
+        "cuda gcore 100% mine",
+        "continue",
+        "cuda core 100% mine",
+        "cuda block 3 thread 200",
+        "print i",
+    )
     assert "y[5]=39828 err=0" in log["continue"]
     assert log.values() == ["968"]

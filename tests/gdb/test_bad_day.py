@@ -24,6 +24,7 @@ MISHAPS = {
     "fork": ("exited with code 03", 2),
     "reset": ("exited with code 03", 2),
 }
+KILL_HOST = "python import os; os.kill(min(gdb.inferiors(), key=lambda it: it.num).pid, 9)"
 MEMORY_SLACK_KB = 16 << 10
 
 
@@ -97,6 +98,27 @@ def test_one_gdb_outlives_every_mishap(live):
     assert_nothing_left(live)
 
 
+def test_the_program_is_killed_while_the_gpu_is_stopped(live):
+    log = live.batch(
+        program("saxpy"),
+        "break saxpy",
+        "run",
+        KILL_HOST,
+        "bt",
+        "info cuda threads",
+        "continue",
+        "run",
+        "print n",
+        "delete",
+        "continue",
+    )
+    assert "SIGKILL" in log
+    assert "[CUDA kernel saxpy" in log[6]
+    assert log.values() == ["1024"]
+    assert "y[5]=39828 err=0" in log[-1]
+    assert_nothing_left(live)
+
+
 @pytest.mark.parametrize(
     ("trouble", "call"),
     [("fail", n) for n in (1, 2, *random.Random(1).sample(range(3, 80), 8))]
@@ -130,7 +152,7 @@ def test_the_driver_fails_or_stalls_at_any_call(start_fake, trouble, call):
         assert_ends_cleanly(gdb, debugger)
 
 
-@pytest.mark.parametrize("entry", ["initialize"])
+@pytest.mark.parametrize("entry", ["initialize", "resumeDevice"])
 def test_ctrl_c_returns_the_prompt_while_the_driver_stalls(start_fake, entry):
     debugger = start_fake(stall=f"{entry}:1")
     with debugger.terminal(program("saxpy")) as gdb:

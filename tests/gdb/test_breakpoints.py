@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from harness import BUILD, DEBUG, PLAIN, PROGRAMS, program, source_line, stack
 from huge import huge_kernel
 
@@ -12,7 +13,10 @@ PENDING = "set breakpoint pending on"
 
 
 def threads_stopped(text):
-    return [tuple(map(int, found)) for found in re.findall(r"block \((\d+),0,0\), thread \((\d+),", text)]
+    return [
+        tuple(map(int, found))
+        for found in re.findall(r"block \((\d+),0,0\), thread \((\d+),", text)
+    ]
 
 
 def driver_api(kind="-cubin"):
@@ -23,8 +27,19 @@ def driver_api(kind="-cubin"):
 @pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
 def test_break_stops_on_the_gpu_in_each_run_and_never_in_the_stub(live, loading):
     log = live.batch(
-        [program("saxpy"), "1"], f"set environment CUDA_MODULE_LOADING {loading}", "break saxpy", "run", "display n", "run", "bt",
-        "disable 1", "run", "enable 1", "run", "delete", "continue",
+        [program("saxpy"), "1"],
+        f"set environment CUDA_MODULE_LOADING {loading}",
+        "break saxpy",
+        "run",
+        "display n",
+        "run",
+        "bt",
+        "disable 1",
+        "run",
+        "enable 1",
+        "run",
+        "delete",
+        "continue",
     )
     assert log.text.count("[CUDA kernel saxpy") == log.text.count("hit Breakpoint 1") == 3
     assert stack(log["bt"]) == [("saxpy", 13)]
@@ -35,8 +50,18 @@ def test_break_stops_on_the_gpu_in_each_run_and_never_in_the_stub(live, loading)
 
 def test_conditions_stop_once_for_each_thread_that_meets_them(live):
     log = live.batch(
-        program("saxpy"), "break saxpy.cu:17 if blockIdx.x == 1 && threadIdx.x < 3", "run", "continue", "stepi", "print i",
-        "condition 1 i == 777", "continue", "cuda host", "condition 1 blockIdx.x == 3 && threadIdx.x == 255", "continue", "continue",
+        program("saxpy"),
+        "break saxpy.cu:17 if blockIdx.x == 1 && threadIdx.x < 3",
+        "run",
+        "continue",
+        "stepi",
+        "print i",
+        "condition 1 i == 777",
+        "continue",
+        "cuda host",
+        "condition 1 blockIdx.x == 3 && threadIdx.x == 255",
+        "continue",
+        "continue",
     )
     assert threads_stopped(log.text) == [(1, 0), (1, 1), (3, 9), (3, 255)]
     assert log.values() == ["257"]
@@ -44,18 +69,38 @@ def test_conditions_stop_once_for_each_thread_that_meets_them(live):
 
 
 def test_a_condition_that_only_gdb_can_test_sees_every_thread(live):
-    log = live.batch([program("saxpy"), "1"], 'cuda break saxpy.cu:17 if $_streq("a", "a") && i % 100 == 70', "run", "continue", "continue")
+    log = live.batch(
+        [program("saxpy"), "1"],
+        'cuda break saxpy.cu:17 if $_streq("a", "a") && i % 100 == 70',
+        "run",
+        "continue",
+        "continue",
+    )
     assert sorted(threads_stopped(log.text)) == [(0, 70), (0, 170)]
     assert "exited normally" in log[-1]
 
 
 def test_commands_addresses_offsets_and_dprintf(live):
     script = live.folder / "script"
-    script.write_text('break saxpy.cu:15 if threadIdx.x == 4\ncommands\nsilent\nprintf "i=%d\\n", i\ncontinue\nend\n')
+    script.write_text(
+        "break saxpy.cu:15 if threadIdx.x == 4\n"
+        'commands\nsilent\nprintf "i=%d\\n", i\ncontinue\nend\n'
+    )
     log = live.batch(
-        [program("saxpy"), "1"], f"source {script}", "cuda break saxpy+0x80", "cuda break saxpy+3", "run", "info symbol $pc", "delete 2",
-        "set $there = (long) $pc + 0x100", "cuda host", 'eval "tbreak *%#lx", $there', "continue", "print $pc == $there",
-        'dprintf saxpy.cu:22,"end %d\\n", i', "continue",
+        [program("saxpy"), "1"],
+        f"source {script}",
+        "cuda break saxpy+0x80",
+        "cuda break saxpy+3",
+        "run",
+        "info symbol $pc",
+        "delete 2",
+        "set $there = (long) $pc + 0x100",
+        "cuda host",
+        'eval "tbreak *%#lx", $there',
+        "continue",
+        "print $pc == $there",
+        'dprintf saxpy.cu:22,"end %d\\n", i',
+        "continue",
     )
     assert "multiples of 16" in log[2]
     assert "+ 128 in section" in log["info symbol $pc"]
@@ -66,14 +111,30 @@ def test_commands_addresses_offsets_and_dprintf(live):
 
 
 def test_breakpoints_outlive_unloads_and_contexts(live):
-    log = live.batch(driver_api(), PENDING, "break twice.cu:4 if threadIdx.x == 5", "run", *["print old", "continue"] * 3)
+    log = live.batch(
+        driver_api(),
+        PENDING,
+        "break twice.cu:4 if threadIdx.x == 5",
+        "run",
+        *["print old", "continue"] * 3,
+    )
     assert log.values() == ["5"] * 3
     assert log.text.count("a[5]=10") == 3
 
 
 @pytest.mark.gpu
 def test_ptx_that_the_driver_compiles(gpu):
-    log = gpu.batch(driver_api("-ptx"), PENDING, "break twice", "cuda break-launch all", "run", "cuda ptx", "continue", "continue", "continue")
+    log = gpu.batch(
+        driver_api("-ptx"),
+        PENDING,
+        "break twice",
+        "cuda break-launch all",
+        "run",
+        "cuda ptx",
+        "continue",
+        "continue",
+        "continue",
+    )
     assert log.text.count("[CUDA kernel twice") == 3
     assert re.search(r"=> +\d+ .*%tid.x", log["cuda ptx"])
     assert log.text.count("a[5]=10") == 3
@@ -81,7 +142,14 @@ def test_ptx_that_the_driver_compiles(gpu):
 
 @pytest.mark.parametrize("devices", [1, 2])
 def test_one_module_in_two_contexts(start_fake, devices):
-    log = start_fake(devices=devices).batch([*driver_api(), str(devices)], "cuda break twice", "run", "info cuda contexts", "continue", "continue")
+    log = start_fake(devices=devices).batch(
+        [*driver_api(), str(devices)],
+        "cuda break twice",
+        "run",
+        "info cuda contexts",
+        "continue",
+        "continue",
+    )
     assert re.findall(r"\[CUDA kernel twice.*device (\d)", log.text) == [str(devices - 1), "0"]
     assert log.text.count("a[5]=10") == 2
 
@@ -89,15 +157,41 @@ def test_one_module_in_two_contexts(start_fake, devices):
 def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live):
     made, moved = live.folder / "build tree", live.folder / "déplacé"
     made.mkdir()
-    (made / "effects.cu").write_bytes((PROGRAMS / "effects.cu").read_bytes().replace(b"\n", b"\r\n") + b"//" + bytes(made))
-    shutil.copy(program(made / "effects.cu", (*DEBUG, "-shared", "-Xcompiler", "-fPIC")), made / "libeffects.so")
-    subprocess.run(["cc", "-g", "-shared", "-xc", "-", "-o", made / "libother.so"], input=b"int other;", check=True)
+    (made / "effects.cu").write_bytes(
+        (PROGRAMS / "effects.cu").read_bytes().replace(b"\n", b"\r\n") + b"//" + bytes(made)
+    )
+    shutil.copy(
+        program(made / "effects.cu", (*DEBUG, "-shared", "-Xcompiler", "-fPIC")),
+        made / "libeffects.so",
+    )
+    subprocess.run(
+        ["cc", "-g", "-shared", "-xc", "-", "-o", made / "libother.so"],
+        input=b"int other;",
+        check=True,
+    )
     made.rename(moved)
     others = [shutil.copy(moved / "libother.so", moved / f"libother{n}.so") for n in range(100)]
     log = live.batch(
         [program("plugin_host", ("-g",)), *others[:50], moved / "libeffects.so", *others[50:]],
-        "set auto-solib-add off", "set confirm off", "directory", f"directory {moved}", PENDING, "break brighten", "break effects.cu:5", "run", "continue", "bt",
-        "print clamped", "cuda host", "info sharedlibrary", "set auto-solib-add on", "sharedlibrary effects", "continue", "backtrace", "delete", "continue",
+        "set auto-solib-add off",
+        "set confirm off",
+        "directory",
+        f"directory {moved}",
+        PENDING,
+        "break brighten",
+        "break effects.cu:5",
+        "run",
+        "continue",
+        "bt",
+        "print clamped",
+        "cuda host",
+        "info sharedlibrary",
+        "set auto-solib-add on",
+        "sharedlibrary effects",
+        "continue",
+        "backtrace",
+        "delete",
+        "continue",
     )
     assert stack(log["bt"]) == [("clamp_to<float>", 5), ("brighten<float>", 10)]
     assert "T value = threadIdx.x * 2;" in log["run"]
@@ -109,8 +203,20 @@ def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live):
 
 def test_stepping_on_the_host_of_a_program_with_busy_threads(live):
     log = live.batch(
-        program("event_loop"), "set print thread-events off", "tbreak event_loop.cu:21", "run", "next", "next", "step", "step", "bt", "cuda launch-site",
-        "break paint", "continue", "print frame", "continue",
+        program("event_loop"),
+        "set print thread-events off",
+        "tbreak event_loop.cu:21",
+        "run",
+        "next",
+        "next",
+        "step",
+        "step",
+        "bt",
+        "cuda launch-site",
+        "break paint",
+        "continue",
+        "print frame",
+        "continue",
     )
     assert [source_line(log[n]) for n in (2, 3, 4, 5)] == [21, 22, 23, 15]
     assert "stub" not in log[6]
@@ -125,7 +231,18 @@ def test_a_kernel_of_two_thousand_functions_with_a_huge_name(live):
     count = 200 if live.fake else 2000
     source = live.folder / "huge.cu"
     source.write_text(huge_kernel(count))
-    log = live.batch(program(source), "break huge", "run", f"break part{count - 1}", "continue", "next", "info locals", "print total", "bt", "continue")
+    log = live.batch(
+        program(source),
+        "break huge",
+        "run",
+        f"break part{count - 1}",
+        "continue",
+        "next",
+        "info locals",
+        "print total",
+        "bt",
+        "continue",
+    )
     assert "[CUDA kernel" in log["run"]
     assert f"before = {count - 1}" in log["info locals"]
     assert log.values()[0].endswith(f": {count - 1}")
@@ -135,8 +252,22 @@ def test_a_kernel_of_two_thousand_functions_with_a_huge_name(live):
 
 def test_why_names_the_cause(live):
     log = live.batch(
-        program("saxpy"), PENDING, "break saxpi", "break crash", "cuda break saxpy.cu:17 if i < 0", "cuda break saxpy.cu:5", "cuda break saxpy.cu:19 if nonsense",
-        "break saxpy.cu:34", "cuda why 1", "run", "cuda why", "continue", "cuda why 1", "set cuda explain-at-exit off", "delete 6", "run",
+        program("saxpy"),
+        PENDING,
+        "break saxpi",
+        "break crash",
+        "cuda break saxpy.cu:17 if i < 0",
+        "cuda break saxpy.cu:5",
+        "cuda break saxpy.cu:19 if nonsense",
+        "break saxpy.cu:34",
+        "cuda why 1",
+        "run",
+        "cuda why",
+        "continue",
+        "cuda why 1",
+        "set cuda explain-at-exit off",
+        "delete 6",
+        "run",
     )
     assert "not been run" in log[7]
     for said in (log["cuda why"], log["continue"]):
@@ -161,7 +292,15 @@ def test_a_kernel_with_no_debug_information_takes_a_breakpoint(live):
 
 
 def test_failing_calls(live):
-    log = live.batch([program("mishaps"), "fail"], "run", "set cuda api-failures warn", "run", "set cuda api-failures stop", "run", "frame")
+    log = live.batch(
+        [program("mishaps"), "fail"],
+        "run",
+        "set cuda api-failures warn",
+        "run",
+        "set cuda api-failures stop",
+        "run",
+        "frame",
+    )
     assert "failed" not in log[0]
     assert log[2].count("cudaSetDevice failed with cudaErrorInvalidDevice") == 1
     assert stack(log["frame"]) == [("main", 38)]

@@ -4,18 +4,27 @@ import json
 import re
 
 import pytest
+
 from harness import DEBUG, LINES, dump, program, stack
 
 #: The name, line and evidence of each fault in faults.cu. Block 1, thread 5 is guilty of all.
 KINDS = {
     "global-store": ("Illegal address", 7, r"store to global address 0x\w+, which is not mapped"),
-    "global-misaligned": ("Misaligned address", 12, r"load from global address 0x\w+2, which is not a multiple of 4"),
+    "global-misaligned": (
+        "Misaligned address",
+        12,
+        r"load from global address 0x\w+2, which is not a multiple of 4",
+    ),
     "global-atomic": ("Illegal address", 15, r"atomic operation on global address"),
     "shared-range": ("Out-of-range address", 20, r"outside the block's shared memory"),
     "shared-misaligned": ("Misaligned address", 26, r"shared address 0x402,"),
     "local-range": ("Out-of-range address", 31, r"outside the thread's stack"),
     "local-misaligned": ("Misaligned address", 36, r"local address 0x\w+2,"),
-    "assert": ("Assertion failed", 40, r'Assertion `value < limit && "value is too big"` failed at .*faults.cu:40'),
+    "assert": (
+        "Assertion failed",
+        40,
+        r'Assertion `value < limit && "value is too big"` failed at .*faults.cu:40',
+    ),
     "trap": ("Trap instruction", 43, r""),
     "overflow": ("Stack overflow", None, r"calls deep"),
     "lambda": ("Illegal address", 54, r"load from global address"),
@@ -32,7 +41,12 @@ def check_kind(kind, stop, backtrace):
 @pytest.mark.parametrize("flags", [LINES, DEBUG], ids=["optimised", "debug"])
 def test_every_kind_of_fault(live, flags):
     kinds = list(KINDS) if flags == LINES else ["assert", "trap", "overflow", "lambda"]
-    log = live.batch(program("faults", flags), *(line for kind in kinds for line in (f"run {kind}", "bt")), "continue", "info inferiors")
+    log = live.batch(
+        program("faults", flags),
+        *(line for kind in kinds for line in (f"run {kind}", "bt")),
+        "continue",
+        "info inferiors",
+    )
     for index, kind in enumerate(kinds):
         check_kind(kind, log[2 * index], log[2 * index + 1])
     assert "terminated with signal SIGSEGV" in log["continue"]
@@ -40,19 +54,42 @@ def test_every_kind_of_fault(live, flags):
     assert "process" not in log["info inferiors"]
 
 
-@pytest.mark.parametrize("name", [k for k in KINDS if "local" not in k] + ["assert-G", "trap-G", "overflow-G"])
+@pytest.mark.parametrize(
+    "name", [k for k in KINDS if "local" not in k] + ["assert-G", "trap-G", "overflow-G"]
+)
 def test_every_kind_of_fault_in_a_dump(offline, name):
     log = offline.batch(None, f"cuda core {dump('faults-' + name)}", "bt")
     check_kind(name.removesuffix("-G"), log[0], log["bt"])
 
 
-CALL_FAULT = ("bt", "print value", "up", "print who", "print window", "print *&range", "print base[5]", "up", "print ids[9]", "print steps", "print visits")
+CALL_FAULT = (
+    "bt",
+    "print value",
+    "up",
+    "print who",
+    "print window",
+    "print *&range",
+    "print base[5]",
+    "up",
+    "print ids[9]",
+    "print steps",
+    "print visits",
+)
 
 
 def check_call_fault(log):
     assert "Illegal address in kernel reduce, block (1,0,0) thread (9,0,0)" in log[0]
     assert stack(log["bt"]) == [("load", 7), ("total", 13), ("reduce", 21)]
-    assert log.values() == ["<optimized out>", "73", "{73, 74, 75}", "{first = 3, last = 99, weight = 1.5}", "5.25", "730", "{10, 20, 30, 40}", "41"]
+    assert log.values() == [
+        "<optimized out>",
+        "73",
+        "{73, 74, 75}",
+        "{first = 3, last = 99, weight = 1.5}",
+        "5.25",
+        "730",
+        "{10, 20, 30, 40}",
+        "41",
+    ]
     base = int(re.search(r"base=(0x\w+)", log["bt"])[1], 16)
     assert f"address {base + (1 << 40):#x}, which is not mapped" in log[0]
 
@@ -103,7 +140,9 @@ def test_a_fault_with_no_debug_information(live):
 
 
 def test_a_fault_in_a_lambda_inside_thrust(live):
-    log = live.batch([program("thrust_sum", ("-g", "-G", "--extended-lambda")), "fault"], "run", "print x")
+    log = live.batch(
+        [program("thrust_sum", ("-g", "-G", "--extended-lambda")), "fault"], "run", "print x"
+    )
     assert "thrust_sum.cu:22" in log["run"]
     assert log.values() == ["37"]
 
@@ -116,10 +155,20 @@ def test_stepping_onto_a_fault_reports_it(live):
 def check_hang(report):
     (kernel,) = report["kernels"]
     spinning, waiting = kernel["groups"]
-    assert (spinning["threads"], spinning["state"], spinning["frames"][-1]["line"]) == (32, "running", 13)
-    assert (waiting["threads"], waiting["state"], waiting["frames"][0]["line"]) == (96, "barrier", 14)
+    assert (spinning["threads"], spinning["state"], spinning["frames"][-1]["line"]) == (
+        32,
+        "running",
+        13,
+    )
+    assert (waiting["threads"], waiting["state"], waiting["frames"][0]["line"]) == (
+        96,
+        "barrier",
+        14,
+    )
     assert waiting["waits_for"] == [0]
-    assert spinning["ranges"] == [{"block": [2, 0, 0], "to_block": [2, 0, 0], "thread": [32, 0, 0], "to_thread": [63, 0, 0]}]
+    assert spinning["ranges"] == [
+        {"block": [2, 0, 0], "to_block": [2, 0, 0], "thread": [32, 0, 0], "to_thread": [63, 0, 0]}
+    ]
 
 
 def test_report_on_a_hang_dump(offline):

@@ -6,7 +6,16 @@ import gdb
 
 from cudaext_gdb.command import command
 
-_MODULES = ("control", "info", "post_mortem", "doctor", "compatibility", "grid", "memory", "machine")
+_MODULES = (
+    "control",
+    "info",
+    "post_mortem",
+    "doctor",
+    "compatibility",
+    "grid",
+    "memory",
+    "machine",
+)
 
 
 def register() -> None:

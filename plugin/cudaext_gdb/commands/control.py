@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext.coordinates import WORDS, parse_selection
+from cudaext.coordinates import WORDS, Selection, parse_selection
 from cudaext_gdb import breakpoints, stops
 from cudaext_gdb.command import command
 from cudaext_gdb.guest import run, say
@@ -70,11 +70,14 @@ def _focus_command(word: str) -> None:
 
         selection = parse_selection(f"{word} {argument}")
         current.require()
-        if given := {name: value for name, value in selection.items() if value is not None}:
+        given: Selection = {name: value for name, value in selection.items() if value is not None}
+        if given:
             focus.move(focus.find(given))
             gdb.execute("frame")
         elif not current.on_gpu() or focus.position() is None:
-            raise gdb.GdbError(f'The focus is not on a GPU thread. "cuda {word} 0" moves it to one.')
+            raise gdb.GdbError(
+                f'The focus is not on a GPU thread. "cuda {word} 0" moves it to one.'
+            )
         stops.announce_focus(always=True)
 
     body.__doc__ = f"""Show the GPU focus, or move it to another {word}.

@@ -99,7 +99,9 @@ def ptx(argument: str) -> None:
     Modules built with -G or -lineinfo embed their PTX, so this works when the source is gone."""
     lines, here = current.require().ptx(gdb.selected_frame().pc())
     if not lines:
-        raise gdb.GdbError("This frame has no PTX. Only GPU code built with -G or -lineinfo embeds it.")
+        raise gdb.GdbError(
+            "This frame has no PTX. Only GPU code built with -G or -lineinfo embeds it."
+        )
     for number, line in enumerate(lines, 1):
         if line and (argument == "all" or not here or abs(number - here) <= _PTX_LINES):
             say(f"{'=>' if number == here else '  '} {number:<5} {line.expandtabs()}")
