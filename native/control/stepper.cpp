@@ -4,8 +4,8 @@ namespace cudaext {
 namespace {
 
 using sass::Flow;
-/// A driver call takes about 15 ms, and a loop costs one for each turn.
-constexpr std::chrono::milliseconds kBudget(6000);
+/// A driver call takes 15 to 35 ms, and a loop costs one for each turn.
+constexpr std::chrono::milliseconds kBudget(3000);
 /// A block that takes this long to reach its barrier is probably waiting for another.
 constexpr std::chrono::milliseconds kBarrierBudget(1500);
 

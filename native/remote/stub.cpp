@@ -215,10 +215,11 @@ void Stub::resume_service(const Request::Action& action) {
 void Stub::resume_focus(const Request::Action& action) {
   if (action.verb == 't') return report(control() != nullptr ? control()->interrupt() : Stop{});
   cause_ = Cause::kNone;
+  stepping_ = action.verb != 'c';
   if (control() == nullptr) {
     // A dump cannot run. After a failure, the thread idles while the host goes on.
-    if (target_ != nullptr || action.verb != 'c')
-      report({target_ != nullptr ? Cause::kDump : Cause::kNone, 0, {}});
+    if (target_ != nullptr) report({Cause::kDump, 0, {}});
+    abandon_step();
   } else if (action.verb == 'c') {
     control()->proceed(action.signal);
   } else {
@@ -234,6 +235,10 @@ void Stub::report(const Stop& stop) {
   } else {
     queue_stop(kFocusThread, stop.signal, stop.cause == Cause::kBreakpoint ? "swbreak:;" : "");
   }
+}
+
+void Stub::abandon_step() {
+  if (focus_runs() && stepping_) report({Cause::kStep, Stop::kTrap, {}});
 }
 
 void Stub::report_failure() {

@@ -35,6 +35,8 @@ class Stub {
   void announce();
   /// Stops the focus thread, if it runs, to say that GPU debugging has ended.
   void report_failure();
+  /// Ends a step that nothing is left to take. Until then gdb may hold all other threads.
+  void abandon_step();
   void hang_up();
 
   bool focus_runs() const { return threads_[kFocusThread - 1].state == Thread::kRunning; }
@@ -86,6 +88,7 @@ class Stub {
   /// Stop replies that gdb has not acknowledged, with their threads.
   std::deque<std::pair<i64, std::string>> stops_;
   bool notified_ = false;
+  bool stepping_ = false;
 };
 
 }  // namespace cudaext

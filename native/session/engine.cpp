@@ -99,7 +99,7 @@ void Engine::fail(const std::exception& error) {
   const bool expected = target_ && target_->control() != nullptr && !target_->process_lives();
   const bool was_open = target_ != nullptr;
   close_target();
-  if (expected || !was_open) return;
+  if (expected || !was_open) return stub.abandon_step();
   failure = error.what();
   workspace.warnings.push_back("GPU debugging has ended for this run: " + failure +
                                ". Host debugging goes on; \"run\" starts afresh.");

@@ -249,15 +249,11 @@ def _tell_engine() -> None:
 
 def create_on_gpu(location: str, condition: str | None) -> gdb.Breakpoint:
     """Make a pending breakpoint that has no host locations and whose condition is not checked."""
-    run("with breakpoint pending on -- break " + linespec.with_offset_as_label(location))
+    # In one command: gdb disables a pending breakpoint that is given its condition afterwards.
+    suffix = f" -force-condition if {condition}" if condition else ""
+    run(f"with breakpoint pending on -- break {linespec.with_offset_as_label(location)}{suffix}")
     breakpoint = max(gdb.breakpoints(), key=lambda candidate: candidate.number)
     entry = known[breakpoint.number]
     entry.gpu_only = entry.meant_for_gpu = True
-    if condition:
-        try:
-            run(f"condition -force {breakpoint.number} {condition}")
-        except gdb.error:
-            breakpoint.delete()
-            raise
     on_change(breakpoint)
     return breakpoint

@@ -164,7 +164,8 @@ def end() -> None:
     if current.gpu is not None and current.gpu.is_valid() and current.gpu.pid:
         with _quiet(), setting("print inferior-events", False):
             if current.gpu.threads():
-                run(f"kill inferiors {current.gpu.num}")
+                # After `kill` in mid-step off a breakpoint, gdb would never resume anything again.
+                run(f"detach inferiors {current.gpu.num}")
             else:
                 # At an exec, gdb drops every other thread with the host's pid, ours included, and
                 # it will not kill an inferior that has none. A stop brings them back for next time.

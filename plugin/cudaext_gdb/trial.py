@@ -4,6 +4,7 @@ This gdb's own process, program and dump are left alone, whatever the driver doe
 """
 
 import contextlib
+import ctypes
 import json
 import os
 import re
@@ -46,6 +47,10 @@ def conclude() -> None:
     """In the other gdb, once its program has stopped: note how the driver has behaved."""
     path = os.environ["CUDAEXT_FINDINGS"]
     try:
+        if current.libcuda is not None:
+            trial_program.note(
+                path, api=trial_program.api_version(ctypes.CDLL(current.libcuda.path))
+            )
         if current.failure:
             trial_program.note(path, failure=current.failure)
         elif current.state == "live":

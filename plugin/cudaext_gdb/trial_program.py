@@ -10,7 +10,7 @@ import signal
 
 
 def api_version(libcuda: ctypes.CDLL) -> str | None:
-    """Ask for the debugger API's version. This initialises nothing."""
+    """Ask for the debugger API's version. Only a debugger may: it upsets a debugged program."""
     parts = [ctypes.c_uint() for _ in range(3)]
     ask = getattr(libcuda, "cudbgGetAPIVersion", None)
     if ask is None or ask(*map(ctypes.byref, parts)) != 0:
@@ -49,7 +49,7 @@ def main(findings: str) -> None:
         note(findings, libcuda_error=str(error))
         return
     path = _loaded("libcuda.so")
-    note(findings, libcuda=path, api=api_version(libcuda))
+    note(findings, libcuda=path)
     note(findings, cuinit=libcuda.cuInit(0))
     note(findings, debugger=_debugger_library(os.path.dirname(path)))
     signal.raise_signal(signal.SIGTRAP)

@@ -84,7 +84,8 @@ def test_one_gdb_outlives_every_mishap(live):
         "continue",
         "run abort linger",
         "continue",
-        "continue",
+        # Alone, or gdb itself can trip over the other threads as they die.
+        "with scheduler-locking on -- continue",
         "run exec linger",
         *["continue"] * 3,
         "run fork",

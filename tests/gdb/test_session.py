@@ -23,6 +23,11 @@ def test_the_main_job(live):
         "next",
         "next",
         "next",
+        "cuda block 3 thread 200",
+        "print p.bias",
+        "print threadIdx.x + blockIdx.x * blockDim.x",
+        "cuda block 9",
+        "cuda block 0 thread 0",
         "until",
         "next",
         "step",
@@ -30,10 +35,6 @@ def test_the_main_job(live):
         "next",
         "info locals",
         "finish",
-        "cuda block 3 thread 200",
-        "print p.bias",
-        "print threadIdx.x + blockIdx.x * blockDim.x",
-        "cuda block 9",
         "cuda host",
         "continue",
     )
@@ -53,7 +54,7 @@ def test_the_main_job(live):
     assert log.values()[:2] == ["{scale = 2, bias = 7}", "7"]
     assert stack(log["bt"]) == [("weigh", 8), ("saxpy", 21)]
     assert "scaled = 39805" in log["info locals"]
-    assert "Value returned is $3 = 39812" in log["finish"]
+    assert "Value returned is $5 = 39812" in log["finish"]
     assert log.values()[2:] == ["7", "968"]
     assert "Block (9,0,0) is not resident" in log["cuda block 9"]
     assert "y[5]=39828 err=0" in log["continue"]

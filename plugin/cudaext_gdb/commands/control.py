@@ -7,7 +7,7 @@ import gdb
 
 from cudaext import _native
 from cudaext.coordinates import WORDS, Selection, parse_selection
-from cudaext_gdb import breakpoints, stops
+from cudaext_gdb import breakpoints, launch_stubs, stops
 from cudaext_gdb.command import command
 from cudaext_gdb.guest import run, say
 from cudaext_gdb.session import current
@@ -20,6 +20,8 @@ def kernel_names() -> Iterator[str]:
     for module in current.engine.modules() if current.started else ():
         if not module.system:
             yield from (f.name for f in current.engine.functions(module.id) if f.kernel)
+    if not launch_stubs.embeds_gpu_code(gdb.selected_inferior().progspace.filename):
+        return  # Searching every library of a framework would take seconds.
     for stub in re.findall(r"__device_stub_(_Z\w+)", run("info functions -q __device_stub__Z")):
         yield _native.plain_name(stub)
 
