@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,8 @@ sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "pyt
 
 from harness import BUILD, Debugger, has_gpu, nvdisasm  # noqa: E402
 
+# A suite started in the background inherits an ignored SIGINT, and would pass that on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("CUDAEXT_MODULE_DIR", str(BUILD / "python"))
 
 

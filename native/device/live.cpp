@@ -130,6 +130,7 @@ void LiveDevice::resume() {
   suspended_ = false;
   warps_.reset();
   parked_.clear();
+  last_seen_.clear();
   grids_.clear();  // Graph replays use grid ids again.
   const std::vector<u32> busy = busy_devices();
   for (const u32 device : std::exchange(held_, {})) {
@@ -142,6 +143,7 @@ void LiveDevice::resume() {
 
 bool LiveDevice::step(LaneId lane) {
   parked_.insert(lane.warp);
+  last_seen_.erase(lane.warp);
   warps_.reset();
   return moved_warps(
       "singleStepWarp", driver_.call("singleStepWarp", [id = lane.warp](const Api& api) {
@@ -153,7 +155,10 @@ bool LiveDevice::step(LaneId lane) {
 }
 
 bool LiveDevice::run_until(WarpId sm, u64 slots, u64 address) {
-  for (const u32 slot : bits_of(slots)) parked_.erase({sm.device, sm.sm, slot});
+  for (const u32 slot : bits_of(slots)) {
+    parked_.erase({sm.device, sm.sm, slot});
+    last_seen_.erase({sm.device, sm.sm, slot});
+  }
   warps_.reset();
   return moved_warps("resumeWarpsUntilPC",
                      driver_.attempt("resumeWarpsUntilPC", &Api::resumeWarpsUntilPC, sm.device,
@@ -202,8 +207,38 @@ const std::vector<Warp>& LiveDevice::warps() {
         [&](i64 id) { return grid(index, id).block_size; }, all);
   }
   for (Warp& warp : all) remember_parked(warp);
+  add_unreported(all);
   sort_in_launch_order(all);
   return warps_.emplace(std::move(all));
+}
+
+// Although asked for everything, the driver leaves out the warps that have not moved since its
+// last answer.
+void LiveDevice::add_unreported(std::vector<Warp>& all) {
+  std::set<WarpId> reported;
+  for (const Warp& warp : all) {
+    reported.insert(warp.id);
+    last_seen_[warp.id] = warp;
+  }
+  for (const DeviceInfo& info : devices_) {
+    if (std::ranges::count(contexts_, info.index, &ContextInfo::device) == 0) continue;
+    const auto valid =
+        driver_.call("readValidWarps", [device = info.index, sms = info.sms](const Api& api) {
+          std::vector<u64> masks(sms);
+          for (u32 sm = 0; sm < sms; ++sm)
+            Driver::check("readValidWarps", api.readValidWarps(device, sm, &masks[sm]));
+          return masks;
+        });
+    for (u32 sm = 0; sm < info.sms; ++sm) {
+      for (const u32 slot : bits_of(valid[sm])) {
+        const WarpId id{info.index, sm, slot};
+        if (reported.contains(id)) continue;
+        const auto known = last_seen_.find(id);
+        const std::optional<Warp> found = known != last_seen_.end() ? known->second : warp(id);
+        if (found) all.push_back(last_seen_[id] = *found);
+      }
+    }
+  }
 }
 
 std::optional<Warp> LiveDevice::warp(WarpId id) {

@@ -68,6 +68,7 @@ class LiveDevice final : public Device {
 
  private:
   void remember_parked(Warp& warp);
+  void add_unreported(std::vector<Warp>& all);
   void read_windows(Grid& grid);
   std::vector<u32> busy_devices() const;
   std::vector<u32> read_predicates(LaneId lane, RegisterFile file);
@@ -83,6 +84,7 @@ class LiveDevice final : public Device {
   /// Warps that a breakpoint or a step has stopped. The driver forgets that of every warp on an SM
   /// as soon as one of them is stepped.
   std::set<WarpId> parked_;
+  std::map<WarpId, Warp> last_seen_;  ///< Since the devices were suspended.
   std::optional<std::vector<Warp>> warps_;
   std::map<std::pair<u32, i64>, Grid> grids_;
 };

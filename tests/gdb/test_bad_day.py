@@ -84,8 +84,7 @@ def test_one_gdb_outlives_every_mishap(live):
         "continue",
         "run abort linger",
         "continue",
-        # Alone, or gdb itself can trip over the other threads as they die.
-        "with scheduler-locking on -- continue",
+        "kill",  # If the signal is passed on, gdb can trip over the other threads as they die.
         "run exec linger",
         *["continue"] * 3,
         "run fork",
@@ -95,7 +94,8 @@ def test_one_gdb_outlives_every_mishap(live):
     )
     assert log.text.count(TICK) == sum(ticks for _, ticks in MISHAPS.values())
     endings = re.findall(r"terminated with signal \w+|exited with code \d+", log.text)
-    assert endings == [ending for ending, _ in MISHAPS.values()]
+    assert "received signal SIGABRT" in log
+    assert endings == [ending for ending, _ in MISHAPS.values() if "SIGABRT" not in ending]
     assert_nothing_left(live)
 
 
@@ -113,7 +113,7 @@ def test_the_program_is_killed_while_the_gpu_is_stopped(live):
         "delete",
         "continue",
     )
-    assert "SIGKILL" in log
+    assert re.search("SIGKILL|No such process", log["continue"])  # Either is what gdb says alone.
     assert "[CUDA kernel saxpy" in log[6]
     assert log.values() == ["1024"]
     assert "y[5]=39828 err=0" in log[-1]

@@ -18,7 +18,7 @@ def test_the_main_job(live):
         "run",
         "print p",
         *["next"] * 4,
-        "print tile[threadIdx.x + 7]",
+        "print tile[threadIdx.x + 207]",
         "stepi",
         "next",
         "next",
@@ -51,7 +51,7 @@ def test_the_main_job(live):
         19,
         18,
     ]
-    assert log.values()[:2] == ["{scale = 2, bias = 7}", "7"]
+    assert log.values()[:2] == ["{scale = 2, bias = 7}", "207"]
     assert stack(log["bt"]) == [("weigh", 8), ("saxpy", 21)]
     assert "scaled = 39805" in log["info locals"]
     assert "Value returned is $5 = 39812" in log["finish"]
