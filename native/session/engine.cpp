@@ -79,6 +79,8 @@ bool Engine::impatient(Seconds waited) {
   const bool asked_to_stop = std::ranges::any_of(
       std::array{"$vCont;t", "$vCtrlC", "$vKill", "$D"},
       [&](const char* packet) { return waiting.find(packet) != std::string_view::npos; });
+  // While gdb waits for a reply it cannot act on Ctrl-C, so it is not kept waiting for long.
+  if (waited > 10s && waiting.find('#') != std::string_view::npos) return true;
   return interrupted_ || closing_ || (waited > 3s && (asked_to_stop || has_unseen_interrupt(pid_)));
 }
 

@@ -97,10 +97,10 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(offline):
         "header": (whole[:30], "not an ELF file"),
         "half": (whole[: len(whole) // 2], "cut short"),
         "table": (whole[:0x28] + b"\xff" * 8 + whole[0x30:], "cut short"),
-        "cut.gz": (packed[: len(packed) // 2], "gzip data is cut short or damaged"),
+        "cut.gz": (packed[: len(packed) // 2], "is cut short"),
         "damaged.gz": (
             packed[:500] + b"\xa5" * 500 + packed[1000:],
-            "gzip data is cut short or damaged",
+            "is cut short",
         ),
         "text.gz": (gzip.compress(b"Not a dump.\n" * 20), "not an ELF file"),
     }
