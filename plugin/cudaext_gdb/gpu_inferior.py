@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Iterator
 
 import gdb
@@ -78,11 +79,14 @@ class _Service(gdb.Breakpoint):
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     current.busy += 1
+    # gdb 13 acts on SIGTERM wherever it is, and aborts if that is an inferior with no thread.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
         with setting("suppress-cli-notifications", True), setting("schedule-multiple", False):
             yield
     finally:
         current.busy -= 1
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _lift_breakpoints(thread: gdb.InferiorThread, gpu: gdb.Inferior) -> None:

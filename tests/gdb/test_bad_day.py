@@ -197,8 +197,9 @@ def test_gdb_is_told_to_end_while_the_program_runs(fake, seed):
     with fake.terminal(program("saxpy"), "2", "1000000") as gdb:
         gdb.child.timeout = 20
         gdb.child.sendline("run")
-        gdb.child.expect_exact("Starting program")
-        time.sleep(random.Random(seed).uniform(0.05, 0.8))
+        # Not sooner: docs/support.md says what a SIGTERM can do while the program is starting.
+        gdb.child.expect(r"New Thread \d+\.2")
+        time.sleep(random.Random(seed).uniform(0.5, 1.0))
         gdb.child.kill(signal.SIGTERM)
         # gdb ends any Python that is running, its own too, with a KeyboardInterrupt that it prints.
         assert_ends_cleanly(gdb, fake, broken=re.compile("internal-error|Fatal signal"))
