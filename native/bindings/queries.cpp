@@ -108,9 +108,6 @@ void bind_code(py::class_<Engine>& engine) {
   engine
       .def("place",
            posted(+[](Engine& e, u64 address) { return describe_place(place_at(e, address)); }))
-      .def("show_module", posted(+[](Engine& e, u32 id) {
-             e.workspace.publisher.require(module_by_id(e.workspace.catalog, id));
-           }))
       .def("ptx",
            posted(+[](Engine& e, u64 address) { return describe_ptx(place_at(e, address)); }))
       .def("code", posted(+[](Engine& e, u64 address) {
