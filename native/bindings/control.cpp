@@ -24,9 +24,7 @@ void bind_lifetime(py::class_<Engine>& engine) {
       .def("load_driver",
            posted(+[](Engine& e, const string& path) { return e.load_driver(path); }))
       .def("initialize_driver", posted(+[](Engine& e, u32 pid, bool attaching) {
-             if (!e.initialize_driver(pid)) return false;
-             control(e).in_transition = attaching;
-             return true;
+             return e.initialize_driver(pid, attaching);
            }))
       .def("prepare", posted(+[](Engine& e, u32 pid, bool attached, bool stopped) {
              e.stub.prepare(pid, attached, stopped);

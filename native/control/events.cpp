@@ -1,5 +1,7 @@
 #include "control/events.h"
 
+#include <malloc.h>
+
 namespace cudaext {
 
 void EventPump::pump() {
@@ -14,6 +16,11 @@ void EventPump::pump() {
 void EventPump::acknowledge() {
   awaited_ = false;
   device_.acknowledge();
+  // An image passes through several buffers of the driver's and ours, which malloc would keep.
+  constexpr u64 kWorthReturning = 4 << 20;
+  if (bytes_loaded_ < kWorthReturning) return;
+  bytes_loaded_ = 0;
+  malloc_trim(0);
 }
 
 bool EventPump::apply(const CUDBGEvent& event) {
@@ -75,6 +82,7 @@ bool EventPump::apply(const CUDBGEvent& event) {
 
 void EventPump::load_module(const CUDBGEvent& event) {
   const auto loaded = event.cases.elfImageLoaded;
+  bytes_loaded_ += loaded.size;
   const bool system = (loaded.properties & CUDBG_ELF_IMAGE_PROPERTIES_SYSTEM) != 0;
   try {
     workspace_.catalog.add({loaded.dev, loaded.context, loaded.handle, system},

@@ -36,6 +36,7 @@ class EventPump {
   std::function<bool()> hold_;
   std::deque<CUDBGEvent> queue_;
   std::map<u32, u32> functions_seen_;  ///< By module id.
+  u64 bytes_loaded_ = 0;
   bool awaited_ = false;
 };
 

@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
+
+#include "device/leaks.h"
 
 namespace cudaext {
 namespace {
@@ -12,6 +15,10 @@ namespace {
 // The driver's callback carries no pointer of ours.
 std::atomic<int> wake_descriptor = -1;
 std::atomic<bool> notified = false;
+u32 sessions = 0;
+Leaks leaks;
+
+constexpr std::chrono::milliseconds kLongestRehearsal(500);
 
 void on_event(CUDBGEventCallbackData41*) {
   notified = true;
@@ -38,7 +45,7 @@ T* exported(void* handle, const std::string& library, const char* name) {
   return reinterpret_cast<T*>(address);
 }
 
-std::pair<CUDBGAPI, Handshake> load(const std::string& library, u32 session) {
+std::pair<CUDBGAPI, Handshake> open_api(const std::string& library, u32 session) {
   // Never closed: the driver leaves threads behind.
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
@@ -88,31 +95,69 @@ std::string pci_addresses() {
   return names.empty() ? names : names + ")";
 }
 
+bool program_listens(const Handshake& handshake) {
+  const std::string name = "@nv_target_process_" + std::to_string(handshake.client_pid) + "_" +
+                           std::to_string(handshake.session);
+  std::ifstream sockets("/proc/net/unix");
+  for (std::string line; std::getline(sockets, line);) {
+    if (line.ends_with(name)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Driver::Driver(DriverThread& thread, const std::string& library, int wake)
-    : thread_(thread), library_(library) {
-  static u32 sessions = 0;
+    : thread_(thread), library_(library), handshake_(load(++sessions)) {
   wake_descriptor = wake;
-  std::tie(api_, handshake_) = thread_.call("dlopen", [library, session = ++sessions] {
+}
+
+Driver::~Driver() {
+  try {
+    finalize();
+  } catch (const DriverStalled&) {  // NOLINT(bugprone-empty-catch): already reported, or will be.
+  }
+}
+
+Handshake Driver::load(u32 session) {
+  const auto [api, handshake] = thread_.call("dlopen", [library = library_, session] {
     try {
-      return load(library, session);
+      return open_api(library, session);
     } catch (const DriverError&) {
       if (has_engine(library)) throw;
       throw Error(kNoEngine);
     }
   });
+  api_ = api;
+  return handshake;
 }
 
-Driver::~Driver() {
-  try {
-    if (initialized_) attempt("finalize", &CUDBGAPI_st::finalize);
-  } catch (const DriverStalled&) {  // NOLINT(bugprone-empty-catch): already reported, or will be.
-  }
+void Driver::finalize() {
+  if (!std::exchange(initialized_, false)) return;
+  if (attempt("finalize", &CUDBGAPI_st::finalize) == CUDBG_SUCCESS) leaks.after_finalize();
+}
+
+bool Driver::rehearse() {
+  load(++sessions);
+  if (!initialize()) return false;
+  rehearsal_end_ = Clock::now() + kLongestRehearsal;
+  return true;
+}
+
+bool Driver::end_rehearsal() {
+  if (!rehearsal_end_ || (Clock::now() < *rehearsal_end_ && !program_listens(handshake_)))
+    return false;
+  rehearsal_end_.reset();
+  finalize();
+  load(handshake_.session);
+  if (!initialize()) check("initialize", CUDBG_ERROR_UNINITIALIZED);
+  return true;
 }
 
 bool Driver::initialize() {
+  leaks.before_initialize();
   const CUDBGResult result = attempt("initialize", &CUDBGAPI_st::initialize);
+  leaks.after_initialize();
   if (result == CUDBG_ERROR_UNINITIALIZED || result == CUDBG_ERROR_ATTACH_NOT_POSSIBLE)
     return false;
   const std::string remedy =

@@ -2,6 +2,8 @@
 
 #include <cudadebugger.h>
 
+#include <optional>
+
 #include "device/driver_thread.h"
 #include "util/bytes.h"
 
@@ -38,6 +40,13 @@ class Driver {
   const Handshake& handshake() const { return handshake_; }
   /// Returns false if it is too early, which is normal while attaching.
   bool initialize();
+  /// The same for a program that is held before its cuInit. The library connects to the program at
+  /// once, and after that only every 500 ms. Yet the program must not be let go until we know that
+  /// the library works, or it waits for ever. So this opens a session that no program will join.
+  bool rehearse();
+  bool rehearsing() const { return rehearsal_end_.has_value(); }
+  /// Opens the real session once the program listens for it. Returns whether it has just done so.
+  bool end_rehearsal();
   /// A complaint from initialize() that did not stop it.
   const std::string& warning() const { return warning_; }
   /// Whether events have arrived since this was last asked.
@@ -73,12 +82,16 @@ class Driver {
   static void check(const char* what, CUDBGResult result);
 
  private:
+  Handshake load(u32 session);
+  void finalize();
+
   DriverThread& thread_;
   std::string library_;
   CUDBGAPI api_ = nullptr;
   Handshake handshake_;
   std::string warning_;
   bool initialized_ = false;
+  std::optional<Clock::time_point> rehearsal_end_;
 };
 
 }  // namespace cudaext

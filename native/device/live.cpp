@@ -103,6 +103,11 @@ void LiveDevice::announce_launches(bool on) {
                  on ? CUDBG_KNL_LAUNCH_NOTIFY_EVENT : CUDBG_KNL_LAUNCH_NOTIFY_DEFER);
 }
 
+bool LiveDevice::connect() {
+  if (driver_.end_rehearsal()) announce_launches(std::exchange(announcing_, true));
+  return !driver_.rehearsing();
+}
+
 std::vector<u32> LiveDevice::busy_devices() const {
   std::vector<u32> result;
   for (const DeviceInfo& device : devices_) {

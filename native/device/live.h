@@ -46,6 +46,8 @@ class LiveDevice final : public Device {
   Bytes image(u32 device, u64 handle, u64 size);
   std::vector<CUDBGLoadedFunctionInfo> loaded_functions(u32 device, u64 handle, u32 from, u32 to);
   void announce_launches(bool on);
+  /// Call it often until it returns true, when the driver has its session with the program.
+  bool connect();
 
   /// Both do nothing if the devices are already so.
   void suspend();

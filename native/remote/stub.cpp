@@ -29,7 +29,7 @@ void Stub::announce() { queue_stop(kServiceThread, Stop::kTrap, "library:;"); }
 
 void Stub::end_process() {
   threads_ = {};
-  host_stopping_ = false;
+  host_stopping_ = focus_has_run_ = failure_owed_ = false;
   service_pc_ = 0;
   workspace_.breakpoints.remove_all();
   // The one that gdb has been notified of is still to be acknowledged.
@@ -216,7 +216,10 @@ void Stub::resume_focus(const Request::Action& action) {
   if (action.verb == 't') return report(control() != nullptr ? control()->interrupt() : Stop{});
   cause_ = Cause::kNone;
   stepping_ = action.verb != 'c';
-  if (control() == nullptr) {
+  focus_has_run_ = true;
+  if (std::exchange(failure_owed_, false)) {
+    report_failure();
+  } else if (control() == nullptr) {
     // A dump cannot run. After a failure, the thread idles while the host goes on.
     if (target_ != nullptr) report({Cause::kDump, 0, {}});
     abandon_step();
@@ -242,7 +245,8 @@ void Stub::abandon_step() {
 }
 
 void Stub::report_failure() {
-  if (focus_runs()) report({Cause::kFailure, 0, {}});
+  if (focus_runs()) return report({Cause::kFailure, 0, {}});
+  failure_owed_ = !focus_has_run_;  // The program is starting, and may be waiting for the driver.
 }
 
 void Stub::queue_stop(i64 id, u32 signal, const char* reason) {

@@ -89,6 +89,8 @@ class Stub {
   std::deque<std::pair<i64, std::string>> stops_;
   bool notified_ = false;
   bool stepping_ = false;
+  bool focus_has_run_ = false;
+  bool failure_owed_ = false;
 };
 
 }  // namespace cudaext

@@ -51,7 +51,10 @@ void Engine::serve() {
     for (const auto& task : tasks) task();
     interrupted_ = false;
     watch_stall();
-    guarded([&] { stub.tick(); });
+    guarded([&] {
+      connecting_ = target_ && target_->control() != nullptr && !target_->live().connect();
+      stub.tick();
+    });
   }
   close_target();
 }
@@ -60,9 +63,9 @@ void Engine::wait() {
   // A packet can have been taken in while we were waiting for the driver.
   const bool packet_waiting = connection_.packets.waiting().find('#') != std::string_view::npos;
   const auto now = Clock::now();
-  const auto until = packet_waiting ? now
-                                    : std::clamp(stub.next_tick(), now,
-                                                 now + (driver_thread_.stuck() ? 100ms : 1h));
+  std::chrono::milliseconds longest = driver_thread_.stuck() ? 100ms : 1h;
+  if (connecting_) longest = 2ms;
+  const auto until = packet_waiting ? now : std::clamp(stub.next_tick(), now, now + longest);
   std::array<pollfd, 2> sources{{{wake_.get(), POLLIN, 0}, {connection_.descriptor(), POLLIN, 0}}};
   poll(sources.data(), sources.size(),
        static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(until - now).count()));
@@ -131,11 +134,12 @@ Handshake Engine::load_driver(const std::string& library) {
   return loaded_driver_->handshake();
 }
 
-bool Engine::initialize_driver(u32 pid) {
+bool Engine::initialize_driver(u32 pid, bool attaching) {
   if (!loaded_driver_) throw Unavailable("the driver is not loaded");
   pid_ = pid;
-  if (!loaded_driver_->initialize()) return false;
+  if (!(attaching ? loaded_driver_->initialize() : loaded_driver_->rehearse())) return false;
   target_ = std::make_unique<Target>(workspace, std::move(loaded_driver_), pid);
+  target_->control()->in_transition = attaching;
   stub.set_target(target_.get());
   return true;
 }

@@ -48,7 +48,7 @@ class Engine {
   void open_dump(const Descriptor& file);
   Handshake load_driver(const std::string& library);
   /// Returns false if it is too early.
-  bool initialize_driver(u32 pid);
+  bool initialize_driver(u32 pid, bool attaching);
   void close_target();
   void set_timeout(Seconds timeout) { driver_thread_.timeout = timeout; }
 
@@ -73,6 +73,7 @@ class Engine {
   std::unique_ptr<Driver> loaded_driver_;
   std::unique_ptr<Target> target_;
   u32 pid_ = 0;
+  bool connecting_ = false;
   Clock::time_point running_since_;
   std::mutex mutex_;
   std::deque<std::function<void()>> tasks_;

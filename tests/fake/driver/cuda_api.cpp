@@ -5,6 +5,8 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -31,7 +33,18 @@ thread_local std::vector<u64> context_stack;
 std::mutex primary_mutex;
 std::array<u64, 64> primary_contexts;
 
+/// The real driver's debugger connects to this name. Here it is only a sign of being ready.
+void listen_for_debugger() {
+  const std::string name = "nv_target_process_" + std::to_string(cudbgApiClientPid) + "_" +
+                           std::to_string(cudbgSessionId);
+  sockaddr_un address{AF_UNIX, {}};
+  const size_t size = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  (void)bind(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), reinterpret_cast<sockaddr*>(&address),
+             offsetof(sockaddr_un, sun_path) + 1 + size);
+}
+
 u32 initialize() {
+  if (cudbgIpcFlag != 0) listen_for_debugger();
   void* reserved =
       mmap(nullptr, 2 * kArenaSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (reserved == MAP_FAILED) return kOutOfMemory;
@@ -55,6 +68,7 @@ u32 initialize() {
   cudbgAttachHandlerAvailable = 1;
   cudbgDebuggerInitialized = cudbgIpcFlag;
   initialized = true;
+  while (ask("awaits_debugger", {}).value != 0) usleep(1000);
   return kSuccess;
 }
 

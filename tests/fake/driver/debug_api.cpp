@@ -2,6 +2,7 @@
 
 #include <cudadebugger.h>
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -112,6 +113,7 @@ CUDBGResult initialize() {
       exchange(Role::kDebugger, "initialize",
                {cudbgSessionId, withheld ? 1U : 0U, withheld.value_or(0)}, {}, &lifeline);
   if (lifeline < 0) return answer ? result_of(answer) : CUDBG_ERROR_NO_DEVICE_AVAILABLE;
+  epoll_create1(EPOLL_CLOEXEC);  // The real driver leaks one in each session.
   // Like the real driver's, this thread inherits the caller's signal mask.
   std::thread(forward_events, fcntl(lifeline, F_DUPFD_CLOEXEC, 0)).detach();
   return result;

@@ -188,6 +188,9 @@ void attach(Gpu& gpu, const Call& call) {
   call.reply();
 }
 
+void awaits_debugger(Gpu& gpu, const Call& call) {
+  call.reply(kSuccess, gpu.client_pid != 0 && gpu.debugger == nullptr ? 1 : 0);
+}
 void wait(Gpu& gpu, const Call& call) { gpu.waiting.push_back(call); }
 void get_device(Gpu& gpu, const Call& call) {
   call.reply(kSuccess, context_of(gpu, call[0]).device);
@@ -210,6 +213,7 @@ void serve_application(Gpu& gpu, const Call& call) {
       {"allocate", allocate},
       {"free", release},
       {"checkRange", check_range},
+      {"awaits_debugger", awaits_debugger},
       {"attach", attach}};
   handlers.at(call.request.name.data())(gpu, call);
 }
