@@ -1,0 +1,92 @@
+#include "sass/history.h"
+
+#include "matchers.h"
+
+namespace cudaext::test {
+namespace {
+
+using sass::History;
+using Code = std::vector<std::array<u64, 2>>;
+using Line = Code::value_type;
+
+// sm_86 instructions, without their scheduling bits.
+constexpr Line kNop{0x7918, 0};
+constexpr Line kThread{0x7919, 0x2100};               // S2R R0, SR_TID.X
+constexpr Line kPointer{0x8400'ff02'7b82, 0xa00};     // LDC.64 R2, c[0][0x210]
+constexpr Line kIndex{0x4'0002'7825, 0x78e'0202};     // IMAD.WIDE R2, R0, 4, R2
+constexpr Line kAddLow{0x20'0402'7810, 0x7f1'e0ff};   // IADD3 R2, P0, R4, 0x20, RZ
+constexpr Line kAddHigh{0x5'ff03'7210, 0x7f'e4ff};    // IADD3.X R3, RZ, R5, RZ, P0, !PT
+constexpr Line kLoad{0x4'0202'7981, 0xc1e'1b00};      // LDG.E.64 R2, [R2.64]
+constexpr Line kCompare{0x10'0000'780c, 0x3f0'6270};  // ISETP.GE.AND P0, PT, R0, 16, PT
+constexpr Line kSeven{0x7'0002'7802, 0xf00};          // MOV R2, 7
+constexpr Line kNineIf{0x9'0002'0802, 0xf00};         // @P0 MOV R2, 9
+constexpr Line kSkipIf{0x10'0000'0947, 0x380'0000};   // @P0 BRA over the next
+constexpr Line kCall{0x100'0000'7944, 0x3c0'0000};    // CALL.REL.NOINC
+
+/// Thread 3, which has run all of `code`. Its first parameter is 0x7f'0000'1000.
+struct Lane {
+  History history() const {
+    const auto decode = [this](u64 pc) {
+      const Bytes bytes = Writer().put(pc / 16 < code.size() ? code[pc / 16] : kNop).bytes;
+      Reader reader(bytes, "the code");
+      return std::optional(sass::Instruction(reader, architecture));
+    };
+    return {decode, {0, 16 * (code.size() + 1)}, architecture};
+  }
+  History::Now now() const {
+    const auto read_register = [this](History::File file, u32 number) -> History::Word {
+      if (file != History::kGeneral || !registers.contains(number)) return {};
+      return registers.at(number);
+    };
+    const auto read_constant = [](u32 bank, u32 offset) -> History::Word {
+      if (bank != 0 || (offset != 0x210 && offset != 0x214)) return {};
+      return offset == 0x210 ? 0x1000 : 0x7f;
+    };
+    return {16 * code.size(), read_register, read_constant, {{0x21, 3}}};
+  }
+  History::Word before_last(u32 number) const {
+    return history().before(now(), 16 * (code.size() - 1), History::kGeneral, number);
+  }
+
+  Code code;
+  std::map<u32, u32> registers = {{2, 0xbad}, {3, 0xbad}};
+  u32 architecture = 86;
+};
+
+TEST(History, RegisterThatNothingHasWrittenSinceIsRead) {
+  EXPECT_EQ((Lane{{kSeven, kNop}, {{2, 42}}}.before_last(2)), 42U);
+}
+
+TEST(History, AddressThatALoadOverwroteIsComputedAgain) {
+  const Lane lane{{kThread, kPointer, kIndex, kLoad}};
+  EXPECT_EQ(lane.before_last(2), 0x100cU);
+  EXPECT_EQ(lane.before_last(3), 0x7fU);
+}
+
+TEST(History, CarryReachesTheHighWord) {
+  const Code code = {kAddLow, kAddHigh, kLoad};
+  EXPECT_EQ((Lane{code, {{4, 0xffff'fff0}, {5, 1}}}.before_last(2)), 0x10U);
+  EXPECT_EQ((Lane{code, {{4, 0xffff'fff0}, {5, 1}}}.before_last(3)), 2U);
+  EXPECT_EQ((Lane{code, {{4, 0xffff'ff00}, {5, 1}}}.before_last(3)), 1U);
+}
+
+TEST(History, GuardedWriteCountsOnlyWhereItsGuardHeld) {
+  for (const auto& [r0, taken] : {std::pair{16, true}, {15, false}, {-1, false}}) {
+    const Lane lane{{kCompare, kSeven, kNineIf, kLoad}, {{0, r0}}};
+    EXPECT_EQ(lane.history().executed(lane.now(), 0x20), taken) << r0;
+    EXPECT_EQ(lane.before_last(2), taken ? 9U : 7U) << r0;
+  }
+}
+
+TEST(History, NothingIsGuessed) {
+  ASSERT_EQ((Lane{{kSeven, kNop, kLoad}}.before_last(2)), 7U);
+  for (const Code& code :
+       {Code{kSeven, kLoad, kLoad}, Code{kSeven, kNineIf, kLoad}, Code{kSkipIf, kSeven, kLoad},
+        Code{kSeven, kCall, kLoad}, Code{kAddLow, kLoad}}) {
+    EXPECT_EQ(Lane{code}.before_last(2), std::nullopt) << testing::PrintToString(code);
+  }
+  EXPECT_EQ((Lane{.code = {kSeven, kLoad}, .architecture = 100}.before_last(2)), std::nullopt);
+}
+
+}  // namespace
+}  // namespace cudaext::test
