@@ -25,8 +25,10 @@ PYBIND11_MODULE(_native, module) {
   bind_control(engine);
   bind_queries(engine);
 
-  module.attr("SERVICE_THREAD") = Stub::kServiceThread;
   module.attr("FOCUS_THREAD") = Stub::kFocusThread;
+  module.attr("RECORD_LAUNCH_STACKS") =
+      u32{CUDBG_DEBUGGER_CAPABILITY_COLLECT_CPU_CALL_STACK_FOR_KERNEL_LAUNCHES};
+  module.attr("ATTACH_NOT_POSSIBLE") = u32{CUDBG_ERROR_ATTACH_NOT_POSSIBLE};
   module.attr("INVENTED_ADDRESSES") = host::kInvented;
   module.def("set_interrupt_check",
              [](py::function check) { interrupt_check = check.release().ptr(); });

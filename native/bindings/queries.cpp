@@ -26,11 +26,6 @@ LaneView& focused(Engine& engine) {
   return *view;
 }
 
-CodePlace place_at(Engine& engine, u64 address) {
-  const std::vector<CodePlace> places = engine.workspace.catalog.places(address);
-  return places.empty() ? CodePlace{} : places.front();
-}
-
 void bind_threads(py::class_<Engine>& engine) {
   engine.def("devices", posted(+[](Engine& e) { return e.target().device().devices(); }))
       .def("contexts", posted(+[](Engine& e) { return e.target().device().contexts(); }))
@@ -107,11 +102,10 @@ void bind_values(py::class_<Engine>& engine) {
 void bind_code(py::class_<Engine>& engine) {
   engine
       .def("place",
-           posted(+[](Engine& e, u64 address) { return describe_place(place_at(e, address)); }))
-      .def("ptx",
-           posted(+[](Engine& e, u64 address) { return describe_ptx(place_at(e, address)); }))
+           posted(+[](Engine& e, u64 address) { return describe_place(e.place(address)); }))
+      .def("ptx", posted(+[](Engine& e, u64 address) { return describe_ptx(e.place(address)); }))
       .def("code", posted(+[](Engine& e, u64 address) {
-             return e.target().stopped().code(place_at(e, address));
+             return e.target().stopped().code(e.place(address));
            }))
       .def("modules", posted(+[](Engine& e) { return describe_modules(e.workspace.catalog); }))
       .def("functions", posted(+[](Engine& e, u32 id) {

@@ -30,8 +30,7 @@ void bind_threads(py::module_& module) {
       .def_readonly("block", &Warp::block)
       .def_readonly("first_thread", &Warp::first_thread)
       .def_readonly("valid", &Warp::valid)
-      .def_readonly("active", &Warp::active)
-      .def_readonly("pcs", &Warp::pc);
+      .def_readonly("active", &Warp::active);
   py::class_<Filter>(module, "Filter")
       .def(py::init<>())
       .def_readwrite("device", &Filter::device)
@@ -72,10 +71,7 @@ void bind_code(py::module_& module) {
       .def_readonly("module", &PlaceRow::module)
       .def_readonly("function", &PlaceRow::function)
       .def_readonly("entry", &PlaceRow::entry)
-      .def_readonly("end", &PlaceRow::end)
       .def_readonly("architecture", &PlaceRow::architecture)
-      .def_property_readonly("level",
-                             [](const PlaceRow& row) { return name_of(row.level, kLevels); })
       .def_readonly("file", &PlaceRow::file)
       .def_readonly("line", &PlaceRow::line);
   py::class_<FunctionRow>(module, "Function")
@@ -95,8 +91,7 @@ void bind_code(py::module_& module) {
       .def_readonly("architecture", &ModuleRow::architecture)
       .def_property_readonly("level",
                              [](const ModuleRow& row) { return name_of(row.level, kLevels); })
-      .def_readonly("size", &ModuleRow::size)
-      .def_readonly("address", &ModuleRow::address)
+
       .def_readonly("functions", &ModuleRow::functions)
       .def_readonly("loaded_functions", &ModuleRow::loaded_functions)
       .def_readonly("first_kernel", &ModuleRow::first_kernel)

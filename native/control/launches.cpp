@@ -76,7 +76,7 @@ bool Launches::claim(const Warp& warp) {
   const Grid grid = program_.device.grid(warp.id.device, warp.grid);
   if (grid.entry != site.second) return false;
   const auto resident = std::ranges::count_if(program_.device.warps(), [&](const Warp& other) {
-    return other.grid == warp.grid && other.first_thread == 0;
+    return other.id.device == warp.id.device && other.grid == warp.grid && other.first_thread == 0;
   });
   const bool announced = awaited_[site].erase(warp.grid) != 0;
   const CodePlace kernel = program_.catalog.place(site.first, site.second);

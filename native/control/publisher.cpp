@@ -6,13 +6,6 @@
 namespace cudaext {
 namespace {
 
-/// Where the line table is damaged, publishing the module says so.
-const LineTable* lines_of(Module& module) try {
-  return &module.lines();
-} catch (const FormatError&) {
-  return nullptr;
-}
-
 bool has_function(const Module& module, const std::string& word) {
   return std::ranges::any_of(module.functions(), [&](const Function& function) {
     return module.is_loaded(function) && mentions(function.name, word);
@@ -45,8 +38,8 @@ void Publisher::require(const Module& module) {
 void Publisher::refresh_source(const std::string& path, const Catalog& catalog) {
   for (const auto& module : catalog.modules()) {
     State& state = states_[module->id()];
-    if (!state.files.empty() && std::ranges::count(module->lines().files(), path) != 0)
-      withdraw(state);
+    const LineTable* lines = state.files.empty() ? nullptr : module->readable_lines();
+    if (lines != nullptr && std::ranges::count(lines->files(), path) != 0) withdraw(state);
   }
 }
 
@@ -64,7 +57,7 @@ bool Publisher::interesting(Module& module) const {
   }
   if (module.level() == DebugLevel::kNone || (interest_.words.empty() && interest_.files.empty()))
     return false;
-  const LineTable* lines = lines_of(module);
+  const LineTable* lines = module.readable_lines();
   if (lines == nullptr) return false;
   for (const std::string& path : lines->files()) {
     if (std::ranges::count(interest_.files, path.substr(path.rfind('/') + 1)) != 0) return true;
@@ -113,7 +106,7 @@ std::vector<Publisher::Pending> Publisher::pending(const Catalog& catalog) {
   for (const auto& module : catalog.modules()) {
     if (!states_[module->id()].pending) continue;
     result.push_back({module->id(), {}});
-    if (const LineTable* lines = lines_of(*module)) result.back().sources = lines->files();
+    if (const LineTable* lines = module->readable_lines()) result.back().sources = lines->files();
   }
   return result;
 }

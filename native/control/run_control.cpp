@@ -68,6 +68,10 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
       sites.emplace(place.module->origin().device, address);
     }
   }
+  // Other code may come to be loaded at a refused address.
+  std::erase_if(refused_, [&](const LiveDevice::Site& site) {
+    return !workspace_.catalog.place(site.first, site.second);
+  });
   for (const LiveDevice::Site& site : refused_) sites.erase(site);
   return sites;
 }
@@ -96,7 +100,8 @@ void RunControl::start_stepper(LaneId lane, Stepper::Goal goal) {
 
 void RunControl::proceed(u32 signal) {
   mode_ = Mode::kRunning;
-  step_owed_ = at_condition_ = false;
+  step_owed_ = false;
+  condition_pc_.reset();
   if (fault_reported_ && signal != 0) return queue({Cause::kKilled, signal, {}});
   if (fault_reported_) fault_.reset();  // The user has suppressed the signal.
   fault_reported_ = false;
@@ -121,8 +126,10 @@ void RunControl::proceed(u32 signal) {
 // of one byte satisfies it. If the user has seen the hit, this may be `stepi`: report the next
 // instruction, and take the step when someone looks.
 bool RunControl::pretend_step() {
-  if (!std::exchange(at_condition_, false)) return false;
   const u64 pc = focus_.view()->pc();
+  if (std::exchange(condition_pc_, std::nullopt) != pc ||
+      !focus_.view()->warp().runs(focus_.lane()->lane))
+    return false;
   const u64 next = pc + kInstructionSize;
   if (shown_ && (program_.flow(focus_.lane()->warp.device, pc) != sass::Flow::kNext ||
                  breakpoints_.has(next)))
@@ -151,7 +158,7 @@ void RunControl::step(Range range) {
   if (held_) return;
   if (!lane) return queue({});
   if (range.empty() && pretend_step()) return;
-  at_condition_ = false;
+  condition_pc_.reset();
   focus_.clear();
   start_stepper(*lane,
                 {range, range.empty() ? std::set<u64>() : breakpoints_.addresses(), range.empty()});
@@ -193,11 +200,13 @@ void RunControl::queue(Stop stop) {
 
 Stop RunControl::deliver() {
   const Stop stop = *std::exchange(held_, std::nullopt);
+  condition_pc_.reset();
   if (stop.lane) {
     focus_.select(*stop.lane);
     breakpoints_.dismiss(*stop.lane);
     LaneView& view = *focus_.view();
-    at_condition_ = stop.cause == Cause::kBreakpoint && breakpoints_.is_conditional(view.pc());
+    if (stop.cause == Cause::kBreakpoint && breakpoints_.is_conditional(view.pc()))
+      condition_pc_ = view.pc();
     const size_t depth = view.stack().pcs().size();
     if (stepper_ && stop.lane == stepper_->lane() && depth < owner_stack_.size() &&
         owner_stack_[owner_stack_.size() - depth] == view.pc()) {
@@ -214,8 +223,8 @@ Stop RunControl::deliver() {
     // gdb hides inlined calls that begin at the PC, as not yet entered. This one has been.
     const CodePlace place =
         workspace_.catalog.place(fault_->lane.warp.device, fault_->pc.value_or(0));
-    if (place && place.module->level() != DebugLevel::kNone) {
-      const LineTable::Row* row = place.module->lines().row_at(place.link);
+    if (const LineTable* lines = place ? place.module->readable_lines() : nullptr) {
+      const LineTable::Row* row = lines->row_at(place.link);
       if (row != nullptr && row->address == place.link) focus_.pretended_pc = *fault_->pc + 1;
     }
   }

@@ -30,13 +30,8 @@ class RunControl {
 
   /// Suspends the devices, if they run, and takes in their faults and hits.
   void hold();
-  /// The user sees the present stop.
+  /// The user sees the present stop, or has moved the focus within it.
   void shown();
-  /// The user has moved the focus.
-  void refocused() {
-    at_condition_ = false;
-    shown();
-  }
   /// Takes a step that gdb has been told is already taken.
   void settle();
 
@@ -92,7 +87,7 @@ class RunControl {
   std::optional<Warp> owner_warp_;
   u32 owner_lane_ = 0;
   std::vector<u64> owner_stack_;
-  bool at_condition_ = false;  ///< The focus was reported at a breakpoint with a condition.
+  std::optional<u64> condition_pc_;  ///< The breakpoint with a condition that was just reported.
   bool shown_ = false;
   bool step_owed_ = false;
 };

@@ -81,7 +81,7 @@ void Target::select(LaneId lane) {
   stopped();
   focus_->select(lane);
   workspace_.require_symbols(focus_->view()->stack());
-  if (control_) control_->refocused();
+  if (control_) control_->shown();
 }
 
 void Target::select_fault() {
@@ -89,7 +89,7 @@ void Target::select_fault() {
   if (!found) throw Unavailable("There is no GPU fault.");
   focus_->select(*found);
   if (LaneView* view = focus_->view()) workspace_.require_symbols(view->stack());
-  if (control_) control_->refocused();
+  if (control_) control_->shown();
 }
 
 std::optional<Fault> Target::fault() { return control_ ? control_->fault() : dump_fault_; }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <unordered_map>
 
 #include "device/device.h"
 #include "symbols/catalog.h"

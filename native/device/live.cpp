@@ -225,8 +225,8 @@ void LiveDevice::add_unreported(std::vector<Warp>& all) {
     reported.insert(warp.id);
     last_seen_[warp.id] = warp;
   }
-  for (const DeviceInfo& info : devices_) {
-    if (std::ranges::count(contexts_, info.index, &ContextInfo::device) == 0) continue;
+  for (const u32 index : busy_devices()) {
+    const DeviceInfo& info = *std::ranges::find(devices_, index, &DeviceInfo::index);
     const auto valid =
         driver_.call("readValidWarps", [device = info.index, sms = info.sms](const Api& api) {
           std::vector<u64> masks(sms);
@@ -346,14 +346,17 @@ std::vector<SmFault> LiveDevice::faults() {
 
 void LiveDevice::write_dump(const std::string& path) {
   constexpr double kPatience = 40;  // It may have tens of gigabytes to write.
-  Driver::check("generateCoredump", driver_.call(
-                                        "generateCoredump",
-                                        [path](const Api& api) {
-                                          return api.generateCoredump(path.c_str(),
-                                                                      CUDBG_COREDUMP_DEFAULT_FLAGS);
-                                        },
-                                        kPatience));
+  const CUDBGResult result = driver_.call(
+      "generateCoredump",
+      [path](const Api& api) {
+        return api.generateCoredump(path.c_str(), CUDBG_COREDUMP_DEFAULT_FLAGS);
+      },
+      kPatience);
   warps_.reset();
+  if (result != CUDBG_SUCCESS) {
+    throw Unavailable(std::string("the CUDA driver could not write the dump (") +
+                      cudbgGetErrorString(result) + "); check the free space");
+  }
 }
 
 }  // namespace cudaext

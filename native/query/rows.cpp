@@ -5,10 +5,9 @@
 namespace cudaext {
 namespace {
 
-const LineTable::Row* row_at(Module& module, LinkAddress address) try {
-  return module.lines().row_at(address);
-} catch (const FormatError&) {  // Reported when the module was shown to gdb.
-  return nullptr;
+const LineTable::Row* row_at(Module& module, LinkAddress address) {
+  const LineTable* lines = module.readable_lines();
+  return lines != nullptr ? lines->row_at(address) : nullptr;
 }
 
 FunctionRow describe_function(const Module& module, const Function& function) {
@@ -17,12 +16,10 @@ FunctionRow describe_function(const Module& module, const Function& function) {
 }
 
 ModuleRow describe_module(Module& module, bool unloaded) {
-  ModuleRow row{module.id(),           module.origin(), unloaded,
-                module.architecture(), module.level(),  module.image_size()};
+  ModuleRow row{module.id(), module.origin(), unloaded, module.architecture(), module.level()};
   row.functions = module.functions().size();
   for (const Function& function : module.functions()) {
-    if (module.is_loaded(function) && row.loaded_functions++ == 0)
-      row.address = module.address_of(function.code.low);
+    if (module.is_loaded(function)) ++row.loaded_functions;
     if (!function.kernel || !row.first_kernel.empty()) continue;
     row.first_kernel = qualify(function.name).joined();
     if (const auto* first = row_at(module, function.code.low))
@@ -36,12 +33,8 @@ ModuleRow describe_module(Module& module, bool unloaded) {
 std::optional<PlaceRow> describe_place(const CodePlace& place) {
   if (!place) return {};
   Module& module = *place.module;
-  PlaceRow row{module.id(),
-               qualify(place.function->name).joined(),
-               module.address_of(place.function->code.low),
-               module.address_of(place.function->code.high),
-               module.architecture(),
-               module.level()};
+  PlaceRow row{module.id(), qualify(place.function->name).joined(),
+               module.address_of(place.function->code.low), module.architecture()};
   if (const LineTable::Row* line = row_at(module, place.link)) {
     row.file = module.lines().files()[line->file];
     row.line = line->line;

@@ -10,9 +10,7 @@ struct PlaceRow {
   u32 module = 0;
   std::string function;  ///< Demangled, without parameters.
   u64 entry = 0;
-  u64 end = 0;
   u32 architecture = 0;
-  DebugLevel level = DebugLevel::kNone;
   std::optional<std::string> file;
   u32 line = 0;
 };
@@ -39,8 +37,6 @@ struct ModuleRow {
   bool unloaded = false;
   u32 architecture = 0;
   DebugLevel level = DebugLevel::kNone;
-  u64 size = 0;
-  u64 address = 0;  ///< Of its first loaded code.
   size_t functions = 0;
   size_t loaded_functions = 0;
   std::string first_kernel;

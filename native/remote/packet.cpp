@@ -1,7 +1,6 @@
 #include "remote/packet.h"
 
 #include <charconv>
-#include <numeric>
 
 namespace cudaext {
 namespace {

@@ -43,7 +43,9 @@ void Engine::serve() {
     wait();
     if (!connection_.receive()) stub.hang_up();
     while (const std::optional<std::string> packet = connection_.packets.next()) {
+      answering_ = true;
       guarded([&] { stub.handle(*packet); });
+      answering_ = false;
     }
     std::unique_lock lock(mutex_);
     const auto tasks = std::exchange(tasks_, {});
@@ -83,7 +85,7 @@ bool Engine::impatient(Seconds waited) {
       std::array{"$vCont;t", "$vCtrlC", "$vKill", "$D"},
       [&](const char* packet) { return waiting.find(packet) != std::string_view::npos; });
   // While gdb waits for a reply it cannot act on Ctrl-C, so it is not kept waiting for long.
-  if (waited > 10s && waiting.find('#') != std::string_view::npos) return true;
+  if (waited > 10s && (answering_ || waiting.find('#') != std::string_view::npos)) return true;
   return interrupted_ || closing_ || (waited > 3s && (asked_to_stop || has_unseen_interrupt(pid_)));
 }
 
@@ -118,6 +120,15 @@ Target& Engine::target() {
                                       : "GPU debugging has ended for this run: " + failure + ".");
   }
   return *target_;
+}
+
+CodePlace Engine::place(u64 address) {
+  if (const LaneView* view = target_ ? target_->focus().view() : nullptr) {
+    if (const CodePlace own = workspace.catalog.place(view->lane().warp.device, address))
+      return own;
+  }
+  const std::vector<CodePlace> places = workspace.catalog.places(address);
+  return places.empty() ? CodePlace{} : places.front();
 }
 
 void Engine::open_dump(const Descriptor& file) {

@@ -45,6 +45,8 @@ class Engine {
   /// Throws Unavailable if there is none.
   Target& target();
   bool has_target() const { return target_ != nullptr; }
+  /// Devices can share addresses; that of the focus is preferred.
+  CodePlace place(u64 address);
   void open_dump(const Descriptor& file);
   Handshake load_driver(const std::string& library);
   /// Returns false if it is too early.
@@ -74,6 +76,7 @@ class Engine {
   std::unique_ptr<Target> target_;
   u32 pid_ = 0;
   bool connecting_ = false;
+  bool answering_ = false;  ///< gdb is waiting for the reply to a packet.
   Clock::time_point running_since_;
   std::mutex mutex_;
   std::deque<std::function<void()>> tasks_;

@@ -16,7 +16,6 @@ Module::Module(u32 id, Origin origin, std::function<Bytes()> fetch)
   const Cubin& image = cubin();
   architecture_ = image.architecture();
   level_ = image.level();
-  image_size_ = image.size();
   launches_from_device_ = image.launches_from_device();
   functions_ = image.functions();
   loaded_ = image.loaded_sections();
@@ -51,6 +50,10 @@ const LineTable& Module::lines() {
     if (level_ == DebugLevel::kNone || !fetch_) return LineTable();
     return LineTable(cubin().linked(".debug_line"), cubin().section(".debug_str"));
   });
+}
+
+const LineTable* Module::readable_lines() try { return &lines(); } catch (const FormatError&) {
+  return nullptr;
 }
 
 const DebugInfo& Module::debug_info() {

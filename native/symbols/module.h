@@ -45,7 +45,6 @@ class Module {
   const Origin& origin() const { return origin_; }
   u32 architecture() const { return architecture_; }
   DebugLevel level() const { return level_; }
-  u64 image_size() const { return image_size_; }
   bool launches_from_device() const { return launches_from_device_; }
   const std::vector<Function>& functions() const { return functions_; }
   const Function* function_at(LinkAddress address) const;
@@ -58,6 +57,8 @@ class Module {
 
   const Cubin& cubin();
   const LineTable& lines();
+  /// Null where the table is damaged, which publishing the module reports.
+  const LineTable* readable_lines();
   const DebugInfo& debug_info();
   const RegisterMap& register_map();
   /// Null if the caller of code at `address` cannot be found.
@@ -77,7 +78,6 @@ class Module {
   std::function<Bytes()> fetch_;
   u32 architecture_ = 0;
   DebugLevel level_ = DebugLevel::kNone;
-  u64 image_size_ = 0;
   bool launches_from_device_ = false;
   std::vector<Function> functions_;
   std::map<u32, u64> loaded_;

@@ -139,11 +139,8 @@ def fault() -> Fault | None:
         found = engine.fault()
         if found is None:
             return None
-        guilty, at = None, found.lane
-        if found.certainty in ("certain", "likely"):
-            wanted = _focus.make_filter({"device": at.device, "sm": at.sm, "warp": at.warp})
-            for warp, _ in engine.warps(wanted, 1):
-                guilty = _describe(_focus.locate(warp, at.lane))
+        known = found.certainty in ("certain", "likely")
+        guilty = _describe(_focus.of_lane(found.lane)) if known else None
         code = listings.code_at(found.pc) if found.pc else None
         return Fault(found.name, found.certainty, guilty, code, found.address, tuple(found.details))
 
@@ -151,10 +148,7 @@ def fault() -> Fault | None:
 def break_on_launch(which: str = "application") -> None:
     """Stop at kernel launches: "all", "application", "system", "none", or a name's regex."""
     with as_gdb_errors():
-        current.engine.set_launch_breaks(which)
-        current.launch_breaks = which
-        if current.state == "dormant" and which != "none":
-            current.require()
+        current.break_on_launch(which)
 
 
 def _listen(wanted: str, tell: Callable[[], None]) -> Callable[[], None]:

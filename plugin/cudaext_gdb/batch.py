@@ -10,6 +10,7 @@ from cudaext import processes
 from cudaext.batch_job import Job
 from cudaext.report import Report, Source, new_report, save
 from cudaext_gdb import reporting, session
+from cudaext_gdb.guest import select_inferior
 
 #: Signals at which the stacks are worth having. gdb passes all others straight to the program.
 _STOPPING = (
@@ -46,11 +47,6 @@ def _save(job: Job, report: Report) -> None:
     save(report, job.result)
 
 
-def _select(inferior: gdb.Inferior) -> None:
-    if gdb.selected_inferior() != inferior:
-        gdb.execute(f"inferior {inferior.num}", to_string=True)
-
-
 def _read_dump(job: Job, path: str) -> None:
     try:
         session.current.open_dump(path)
@@ -70,7 +66,7 @@ def _attach(job: Job, pid: int) -> None:
         _save(job, _failure("live", f"gdb cannot examine process {pid}: {error}"))
     finally:
         if host.pid:
-            _select(host)
+            select_inferior(host)
             gdb.execute("detach")
     job.done.touch()
 
@@ -106,7 +102,7 @@ class _Run:
         self._job.busy.touch()
         _save(self._job, report)
         if self._host.pid:
-            _select(self._host)
+            select_inferior(self._host)
             gdb.execute("kill")
 
     def _on_exit(self, event: gdb.ExitedEvent) -> None:

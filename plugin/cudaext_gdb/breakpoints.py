@@ -48,19 +48,12 @@ def prepare_for(objfile: gdb.Objfile) -> None:
     global _skips_dim3
     if objfile.owner is not None or not launch_stubs.embeds_gpu_code(objfile.filename):
         return
-    if not any(o.username == _declarations() for o in gdb.objfiles()):
-        run(f"add-symbol-file -readnow {quoted(_declarations())}")
+    declarations = current.store("built-ins", _native.builtin_declarations())
+    if not any(o.username == declarations for o in gdb.objfiles()):
+        run(f"add-symbol-file -readnow {quoted(declarations)}")
     if not _skips_dim3:  # Or `step` on a launch would go through dim3's constructor first.
         _skips_dim3 = True
         run("skip -rfunction ^dim3::dim3")
-
-
-def _declarations() -> str:
-    path = os.path.join(current.directory, "built-ins")
-    if not os.path.exists(path):
-        with open(path, "wb") as file:
-            file.write(_native.builtin_declarations())
-    return path
 
 
 def on_change(breakpoint: gdb.Breakpoint) -> None:

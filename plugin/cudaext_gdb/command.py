@@ -12,14 +12,16 @@ _Body = TypeVar("_Body", bound=Callable[[str], None])
 Completer = int | Callable[[], Iterable[str]]
 
 
+def help_text(body: object) -> str:
+    # Not inspect.cleandoc: that module is slow to import, and this runs as gdb starts.
+    return "\n".join(line.removeprefix("    ") for line in (body.__doc__ or "").splitlines())
+
+
 class _Command(gdb.Command):
     def __init__(
         self, name: str, body: Callable[[str], None], completer: Completer, prefix: bool
     ) -> None:
-        first, _, rest = (body.__doc__ or "").partition("\n")
-        self.__doc__ = "\n".join(
-            [first, *(line.removeprefix("    ") for line in rest.splitlines())]
-        ).strip()
+        self.__doc__ = help_text(body)
         self._body, self._completer = body, completer
         super().__init__(
             name,
@@ -37,6 +39,11 @@ class _Command(gdb.Command):
             return self._completer
         with as_gdb_errors():
             return sorted({each for each in self._completer() if each.startswith(word or "")})
+
+
+def refuse_arguments(name: str, argument: str) -> None:
+    if argument:
+        raise gdb.GdbError(f'"{name}" takes no argument.')
 
 
 def command(

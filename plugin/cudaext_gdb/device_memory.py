@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native, arrays, npy
+from cudaext.files import replacing
 from cudaext.render import plural
 from cudaext_gdb import scalars, scans
 from cudaext_gdb.guest import say, setting
@@ -122,18 +123,12 @@ def save(argument: str) -> None:
     form, shape = array.layout()
     if os.path.exists(path) and not os.path.isfile(path):
         raise gdb.GdbError(f'"{path}" is not a regular file.')
-    target = os.path.realpath(path)
-    partial = f"{target}.{os.getpid()}.part"  # A failed read leaves an older file as it was.
     try:
-        with open(partial, "xb") as file:
+        with replacing(path) as file:
             file.write(npy.header("<" + arrays.portable(b"", form)[1], shape))
             for piece in array.pieces():
                 file.write(arrays.portable(piece, form)[0])
-        os.replace(partial, target)
     except OSError as error:
         raise gdb.GdbError(f'Cannot write "{path}": {error.strerror}.') from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
     note = ", as float32 because NumPy has no bfloat16" if form == arrays.BFLOAT else ""
     say(f"Saved {plural(array.count, 'element')} of {array.element} to {path}{note}.")

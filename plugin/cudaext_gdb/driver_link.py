@@ -1,6 +1,8 @@
 """Connects the engine to the CUDA driver in a process, and disconnects it."""
 
 import contextlib
+import os
+import signal
 import time
 from collections.abc import Callable
 
@@ -8,24 +10,29 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import process, settings
-from cudaext_gdb.guest import run, setting
+from cudaext_gdb.guest import blocked, run, setting
 from cudaext_gdb.launch_stubs import embeds_gpu_code
 from cudaext_gdb.process import Library
 from cudaext_gdb.session import current
 
 #: A Ctrl-C waits this long for the driver to start, rather than cost the run its GPU.
 _START_SECONDS = 3
-_RECORD_LAUNCH_STACKS = 1 << 5
-_ATTACH_NOT_POSSIBLE = 0x28
 _INTERNAL_ERROR = "cudbgReportedDriverInternalErrorCode"
 
 
 def _introduce(engine: _native.Engine, libcuda: Library) -> None:
+    # gdb loads this library too, and root must not run another user's code.
+    trusted = (0, os.geteuid())
+    if (
+        os.stat(f"/proc/{libcuda.pid}").st_uid not in trusted
+        and os.stat(libcuda.path).st_uid not in trusted
+    ):
+        raise gdb.GdbError(f"{libcuda.path} belongs to another user; run gdb as that user")
     handshake = engine.load_driver(libcuda.path)
     choice = settings.launch_sites.value
     if choice is None:
         choice = embeds_gpu_code(gdb.selected_inferior().progspace.filename)
-    unwanted = 0 if choice else _RECORD_LAUNCH_STACKS
+    unwanted = 0 if choice else _native.RECORD_LAUNCH_STACKS
     values = {
         "cudbgApiClientPid": handshake.client_pid,
         "cudbgApiClientRevision": handshake.version[2],
@@ -69,6 +76,8 @@ def _until(done: Callable[[], bool], pause: Callable[[], object], what: str) -> 
 
 def _call(address: int, argument: int = 0) -> None:
     """Call a function in the selected thread, while all the process's other threads run too."""
+    import threading
+
     thread = gdb.selected_thread().ptid[1]
     vector_registers = _native.read_vector_registers(thread)
 
@@ -80,10 +89,23 @@ def _call(address: int, argument: int = 0) -> None:
                 run("maint flush register-cache")
                 gdb.newest_frame().read_register("mxcsr").fetch_lazy()
 
+    pid = gdb.selected_inferior().pid
+    deadline = threading.Timer(max(1, settings.driver_timeout.value), os.kill, (pid, signal.SIGINT))
+    with blocked(*signal.valid_signals()):
+        deadline.start()
+    unwind = (
+        "unwind-on-signal" if int(gdb.parse_and_eval("$_gdb_major")) >= 15 else "unwindonsignal"
+    )
     gdb.events.inferior_call.connect(restore)
     try:
-        run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+        with setting(unwind, True):
+            run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+    except gdb.error:
+        if not deadline.finished.wait(0.1):
+            raise
+        raise gdb.GdbError('the driver did not answer within "set cuda driver-timeout"') from None
     finally:
+        deadline.cancel()
         gdb.events.inferior_call.disconnect(restore)
 
 
@@ -97,7 +119,7 @@ def attach(engine: _native.Engine, libcuda: Library) -> None:
     def asked() -> bool:
         libcuda.write(_INTERNAL_ERROR, 0)
         _call(libcuda.address("cudbgApiAttach"))
-        if (code := libcuda.read(_INTERNAL_ERROR)) not in (0, _ATTACH_NOT_POSSIBLE):
+        if (code := libcuda.read(_INTERNAL_ERROR)) not in (0, _native.ATTACH_NOT_POSSIBLE):
             raise gdb.GdbError(f"the driver refuses to attach (error {code:#x})")
         return code == 0
 

@@ -47,6 +47,12 @@ def locate(warp: _native.Warp, lane: int) -> Position:
     return Position(kernel, grid, warp.block, thread, warp.lane(lane))
 
 
+def of_lane(lane: _native.Lane) -> Position:
+    where: Selection = {"device": lane.device, "sm": lane.sm, "warp": lane.warp}
+    ((warp, _),) = current.engine.warps(make_filter(where), 1)
+    return locate(warp, lane.lane)
+
+
 def position() -> Position | None:
     """Return the GPU thread in focus, whether or not gdb has it selected."""
     found = current.engine.focus() if current.active else None

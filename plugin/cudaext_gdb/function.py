@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import gdb
 
+from cudaext_gdb.command import help_text
 from cudaext_gdb.guest import as_gdb_errors
 
 _Body = TypeVar("_Body", bound=Callable[..., "gdb.Value | bool"])
@@ -12,14 +13,13 @@ _Body = TypeVar("_Body", bound=Callable[..., "gdb.Value | bool"])
 
 class _Function(gdb.Function):
     def __init__(self, name: str, arity: int, body: Callable[..., "gdb.Value | bool"]) -> None:
-        self._help = [line.strip() for line in (body.__doc__ or "").splitlines()]
-        self.__doc__ = "\n".join(self._help)
+        self.__doc__ = help_text(body)
         self._arity, self._body = arity, body
         super().__init__(name)
 
     def invoke(self, *arguments: gdb.Value) -> "gdb.Value | bool":
         if len(arguments) != self._arity:
-            raise gdb.GdbError(self._help[1])
+            raise gdb.GdbError(help_text(self._body).splitlines()[1])
         with as_gdb_errors():
             return self._body(*arguments)
 

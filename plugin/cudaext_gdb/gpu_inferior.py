@@ -1,7 +1,6 @@
 """The second inferior, which stands for the GPU, and its connection to the engine's stub."""
 
 import contextlib
-import os
 import signal
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ import gdb
 from cudaext import _native
 from cudaext_gdb import symbols
 from cudaext_gdb.guest import (
+    blocked,
     define_hook,
     guarded,
     quoted,
@@ -35,14 +35,16 @@ def allow_non_stop_remotes() -> None:
     _set_non_stop("on")
     for command in ("remote", "extended-remote"):
         define_hook(f"target hook-{command}", "gpu_inferior.before_connection")
-    gdb.events.connection_removed.connect(_on_connection_removed)
-    gdb.events.before_prompt.connect(lambda *_: _after_connection())
+    gdb.events.connection_removed.connect(_after_connection)  # Scripts get no prompt.
+    gdb.events.before_prompt.connect(_after_connection)  # The connection may have failed.
 
 
-def _set_non_stop(value: str) -> None:
-    if not any(inferior.pid for inferior in gdb.inferiors()):
-        with contextlib.suppress(gdb.error):
-            run(f"maint set target-non-stop {value}")
+def _set_non_stop(value: str) -> bool:
+    try:
+        run(f"maint set target-non-stop {value}")
+    except gdb.error:
+        return False
+    return True
 
 
 def before_connection() -> None:
@@ -52,22 +54,10 @@ def before_connection() -> None:
         _set_non_stop("auto")
 
 
-def _after_connection() -> None:
-    global _stood_aside
-    if _stood_aside and not any(
-        i.pid or (i.connection and i != current.gpu) for i in gdb.inferiors()
-    ):
-        _stood_aside = False
-        _set_non_stop("on")
-
-
-def _on_connection_removed(_: object) -> None:
-    """Its inferior still has a pid, but gdb no longer counts it as live. Scripts get no prompt."""
+def _after_connection(*_: object) -> None:
     global _stood_aside
     if _stood_aside and not any(i.connection and i != current.gpu for i in gdb.inferiors()):
-        with contextlib.suppress(gdb.error):
-            run("maint set target-non-stop on")
-            _stood_aside = False
+        _stood_aside = not _set_non_stop("on")
 
 
 class _Service(gdb.Breakpoint):
@@ -78,15 +68,14 @@ class _Service(gdb.Breakpoint):
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    current.busy += 1
     # gdb 13 acts on SIGTERM wherever it is, and aborts if that is an inferior with no thread.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    try:
-        with setting("suppress-cli-notifications", True), setting("schedule-multiple", False):
-            yield
-    finally:
-        current.busy -= 1
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    with (
+        blocked(signal.SIGTERM),
+        current.own_doing(),
+        setting("suppress-cli-notifications", True),
+        setting("schedule-multiple", False),
+    ):
+        yield
 
 
 def _lift_breakpoints(thread: gdb.InferiorThread, gpu: gdb.Inferior) -> None:
@@ -100,25 +89,20 @@ def _lift_breakpoints(thread: gdb.InferiorThread, gpu: gdb.Inferior) -> None:
 
 def _connect(running: bool) -> gdb.Inferior:
     global _connecting, _service
-    if gdb.parameter("non-stop") is False:
-        _set_non_stop("on")
-        if "is on" not in run("maint show target-non-stop"):
-            raise gdb.GdbError(
-                'cudaext must be loaded before the program starts; "maint set target-non-stop on" '
-                "after it has ended, and run it again"
-            )
+    ready = gdb.parameter("non-stop") or "is on" in run("maint show target-non-stop")
+    if not ready and not _set_non_stop("on"):
+        raise gdb.GdbError(
+            'cudaext must be loaded before the program starts; "maint set target-non-stop on" '
+            "after it has ended, and run it again"
+        )
     thread = gdb.selected_thread()
     gpu = current.gpu
     if gpu is None or not gpu.is_valid():
         run("add-inferior -no-connection")
         current.gpu = gpu = max(gdb.inferiors(), key=lambda inferior: inferior.num)
     select_inferior(gpu)
-    idle = os.path.join(current.directory, "GPU")
-    if not os.path.exists(idle):
-        with open(idle, "wb") as file:
-            file.write(_native.idle_symbols())
     if gpu.progspace.filename is None:
-        run(f"file -readnow {quoted(idle)}")
+        run(f"file -readnow {quoted(current.store('GPU', _native.idle_symbols()))}")
     if _service is None:
         gdb.execute(f"define {_LIFT}\ninferior $arg0\ndisconnect\nend")
         _service = _Service("-qualified cudaext_service", internal=True)

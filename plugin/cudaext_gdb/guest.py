@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import signal
 from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
@@ -19,6 +20,10 @@ EXPECTED = (_native.Error, gdb.error, gdb.GdbError, OSError)
 def run(command: str) -> str:
     """Run a gdb command without showing its output."""
     return gdb.execute(command, to_string=True)
+
+
+def yield_to_ctrl_c() -> None:
+    run("echo")  # Any command looks for it.
 
 
 def define_hook(name: str, function: str) -> None:
@@ -89,6 +94,16 @@ def setting(name: str, value: bool | str) -> Iterator[None]:
         set_to(name, before)
 
 
+@contextlib.contextmanager
+def blocked(*signals: int) -> Iterator[None]:
+    """Hold signals back from this thread, and for good from any thread that it starts."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def set_to(name: str, value: object) -> None:
     word = {True: "on", False: "off", None: "auto"}.get(value, value)  # type: ignore[call-overload]
     run(f"set {name} {word}")
@@ -122,6 +137,13 @@ def selection_kept(frame: bool = True) -> Iterator[None]:
         if level:
             with contextlib.suppress(gdb.error), setting("suppress-cli-notifications", True):
                 run(f"select-frame level {level}")
+
+
+def enclosing_function(block: gdb.Block | None) -> gdb.Block | None:
+    """Return the innermost function, inlined or not, that `block` is or is in."""
+    while block is not None and block.function is None:
+        block = block.superblock
+    return block
 
 
 def frames() -> Iterator[gdb.Frame]:

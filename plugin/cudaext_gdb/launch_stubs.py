@@ -2,22 +2,28 @@
 
 import contextlib
 import functools
+import os
 import re
 
 import gdb
 
 from cudaext import _native
+from cudaext_gdb.guest import enclosing_function
 
 _LAUNCH_CALL = re.compile(r"\b(?:call|jmp)\w*\s.*<\w*?(?:device_stub_|__cuda(Pop|Push)Call)")
 _LONGEST = 400
 
 
-@functools.lru_cache(maxsize=1024)
 def embeds_gpu_code(path: str | None) -> bool:
     try:
-        return path is not None and _native.embeds_gpu_code(path)
-    except _native.Error:
+        return path is not None and _embeds_gpu_code(path, os.stat(path).st_mtime_ns)
+    except (_native.Error, OSError):
         return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _embeds_gpu_code(path: str, _version: int) -> bool:
+    return _native.embeds_gpu_code(path)
 
 
 def in_cuda_file(address: int) -> bool:
@@ -26,11 +32,7 @@ def in_cuda_file(address: int) -> bool:
 
 
 def function_block(address: int) -> gdb.Block | None:
-    """Return the innermost function, inlined or not, around an address of the selected inferior."""
-    block = gdb.selected_inferior().progspace.block_for_pc(address)
-    while block is not None and block.function is None:
-        block = block.superblock
-    return block
+    return enclosing_function(gdb.selected_inferior().progspace.block_for_pc(address))
 
 
 def is_kernel_stub(address: int) -> bool:

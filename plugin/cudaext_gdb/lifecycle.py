@@ -1,8 +1,7 @@
 """Follows a program from its start to its end, and brings the GPU in and out with it."""
 
 import contextlib
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import gdb
 
@@ -18,72 +17,15 @@ from cudaext_gdb.guest import (
     set_to,
     warn,
 )
-from cudaext_gdb.process import Hook, Library
 from cudaext_gdb.session import current
+from cudaext_gdb.watch import Watch
 
 #: The largest that a gzipped dump may unpack to.
 MAX_UNPACKED = 64 << 30
 #: No process has this id, so no front end can signal one by mistake.
 _DUMP_PID = 2**22 + 1
-_GRAPH_MAKERS = (
-    "cuGraphInstantiate",
-    "cuGraphInstantiate_v2",
-    "cuGraphInstantiateWithFlags",
-    "cuGraphInstantiateWithParams",
-    "cuGraphInstantiateWithParams_ptsz",
-)
 
-
-class _Watch:
-    """The hidden breakpoints in one process image."""
-
-    def __init__(self, inferior: gdb.Inferior) -> None:
-        self.pid = inferior.pid
-        self.libcuda: Library | None = None
-        self.refused = False
-        self._hooks: dict[tuple[str, int], list[Hook]] = {}
-        self._own: list[Hook] = []
-        for loader in process.libraries(self.pid, r"ld-"):
-            for address in loader.addresses(["_dl_debug_state"]).values():
-                self._own.append(Hook(address, self.scan))
-
-    def scan(self) -> None:
-        found = {
-            (it.path, it.base): it
-            for it in process.libraries(self.pid, r"libcuda\.so|libnvrtc[.-](?!builtins)")
-        }
-        for key in self._hooks.keys() - found.keys():
-            process.remove(self._hooks.pop(key))
-        for key in found.keys() - self._hooks.keys():
-            library = found[key]
-            actions: dict[str, Callable[[], bool | None]] = {
-                "nvrtcCreateProgram": sources.on_nvrtc_program
-            }
-            if "libcuda.so" in os.path.basename(library.path):
-                actions = {"cuInit": _on_cuda_init, **dict.fromkeys(_GRAPH_MAKERS, _on_graph)}
-                if self.libcuda is None:
-                    self._watch_libc()
-                self.libcuda = library
-            self._hooks[key] = [
-                Hook(at, actions[name]) for name, at in library.addresses(actions).items()
-            ]
-
-    def _watch_libc(self) -> None:
-        actions: dict[str, Callable[[], bool | None]] = {
-            "unlink": sources.on_unlink,
-            "unlinkat": sources.on_unlinkat,
-            "exit": _on_program_exit,
-            "_exit": _on_program_exit,
-        }
-        for libc in process.libraries(self.pid, r"libc[.-]")[:1]:
-            self._own += [Hook(at, actions[name]) for name, at in libc.addresses(actions).items()]
-
-    def close(self) -> None:
-        for hooks in (self._own, *self._hooks.values()):
-            process.remove(hooks)
-
-
-_watches: dict[int, _Watch] = {}
+_watches: dict[int, Watch] = {}
 _schedule_before: object = None
 _exiting = False
 _attach_owed = False
@@ -103,7 +45,7 @@ def _watch_selected() -> None:
         sources.forget_run()
         breakpoints.start_run()
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has died already.
-        _watches[inferior.num] = _Watch(inferior)
+        _watches[inferior.num] = Watch(inferior.pid, _on_cuda_init, _on_program_exit)
         _watches[inferior.num].scan()
 
 
@@ -132,10 +74,6 @@ def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
 
 def on_continue(_: gdb.ContinueEvent) -> None:
     _watch_selected()  # A fork that gdb has followed brings no new objfile.
-
-
-def _on_graph() -> None:
-    current.engine.set_uses_graphs(True)
 
 
 def _claim() -> bool:
@@ -210,15 +148,11 @@ def attach() -> None:
     host, libcuda = current.host, current.libcuda
     if host is None or libcuda is None or any(thread.is_running() for thread in host.threads()):
         raise gdb.GdbError('The program must be stopped first, with Ctrl-C or "interrupt -a".')
-    current.busy += 1
-    try:
-        with _starting(graphs=True), selection_kept():
-            select_inferior(host)
-            driver_link.attach(current.engine, libcuda)
-            current.state = "live"
-            gpu_inferior.attach(libcuda.pid, host.was_attached)
-    finally:
-        current.busy -= 1
+    with current.own_doing(), _starting(graphs=True), selection_kept():
+        select_inferior(host)
+        driver_link.attach(current.engine, libcuda)
+        current.state = "live"
+        gpu_inferior.attach(libcuda.pid, host.was_attached)
 
 
 @contextlib.contextmanager

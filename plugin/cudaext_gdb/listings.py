@@ -70,7 +70,7 @@ class _View:
             yield self.grids[device, grid][0], block, first, last, int.from_bytes(pc, "little")
 
     def locator(self) -> Callable[[_native.Warp, int], rows.Code]:
-        """Return what gives a lane's place. Warp.pcs will not do: a warp drifts past its fault."""
+        """Return what gives a lane's place. Its PC will not do: a warp drifts past its fault."""
         whole_warps = _native.Filter()
         for word in ("device", "sm", "warp", "grid", "block"):
             setattr(whole_warps, word, getattr(self.filter, word))

@@ -6,7 +6,7 @@ import os
 
 from cudaext import _native
 from cudaext_gdb import process
-from cudaext_gdb.guest import run
+from cudaext_gdb.guest import yield_to_ctrl_c
 from cudaext_gdb.session import current
 
 #: In larger files, only the export table is searched.
@@ -29,7 +29,7 @@ def _launched_by(path: str, kernels: set[str]) -> set[str]:
     if os.path.getsize(path) <= _LARGEST_SEARCHED:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
             for name in kernels - found:
-                run("echo")  # Any command looks for Ctrl-C.
+                yield_to_ctrl_c()
                 mangled = name if name.startswith("_Z") else f"_Z{len(name)}{name}"
                 if text.find(os.fsencode("__device_stub_" + mangled)) >= 0:
                     found.add(name)

@@ -12,6 +12,8 @@ import gdb
 from cudaext import _native
 from cudaext_gdb.guest import guarded
 
+Action = Callable[[], bool | None]
+
 
 class Library:
     def __init__(self, pid: int, path: str, base: int) -> None:
@@ -93,7 +95,7 @@ def argument(index: int) -> int:
 class Hook(gdb.Breakpoint):
     """A hidden breakpoint in the selected inferior. It stops only if `action` returns True."""
 
-    def __init__(self, address: int, action: Callable[[], bool | None]) -> None:
+    def __init__(self, address: int, action: Action) -> None:
         self._inferior = gdb.selected_inferior().num
         self._action = guarded(action)
         super().__init__(f"*{address:#x}", internal=True)

@@ -15,7 +15,8 @@ from cudaext_gdb import focus, scans
 from cudaext_gdb.guest import frames, run, select_inferior, selection_kept
 from cudaext_gdb.session import current
 
-MAX_FRAMES = 64
+#: As many as are read of a GPU thread, so only a host stack can be cut.
+MAX_FRAMES = 4096
 
 
 def collect() -> Report:
@@ -100,11 +101,7 @@ def fault(with_stacks: bool) -> Fault | None:
     if with_stacks or current.on_gpu():
         result["frames"] = _stack() or result["frames"]
     if found.certainty != "none":
-        lane = found.lane
-        ((warp, _),) = engine.warps(
-            focus.make_filter({"device": lane.device, "sm": lane.sm, "warp": lane.warp}), 1
-        )
-        at = focus.locate(warp, lane.lane)
+        at = focus.of_lane(found.lane)
         result["kernel"], result["block"], result["thread"] = (
             at.kernel,
             list(at.block),

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import gdb
 
-from cudaext_gdb.guest import run
+from cudaext_gdb.guest import yield_to_ctrl_c
 from cudaext_gdb.session import current
 
 _Row = TypeVar("_Row")
@@ -19,7 +19,7 @@ def pieces(total: int, size: int, noun: str) -> Iterator[tuple[int, int]]:
     quiet_until, shown = time.monotonic() + 1, ""
     try:
         for start in range(0, total, size):
-            run("echo")  # Any command looks for Ctrl-C.
+            yield_to_ctrl_c()
             if time.monotonic() > quiet_until and os.isatty(2):
                 shown = f"{start} of {total} {noun} (Ctrl-C stops)"
                 gdb.write("\r" + shown, gdb.STDERR)

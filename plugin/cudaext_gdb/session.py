@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import TYPE_CHECKING, Literal
 
@@ -9,10 +10,10 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import settings
-from cudaext_gdb.guest import run
+from cudaext_gdb.guest import yield_to_ctrl_c
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from cudaext.report import Fault
     from cudaext_gdb.process import Library
@@ -33,7 +34,6 @@ class Session:
         #: A fault that was found only as the program exited.
         self.late_fault: Fault | None = None
         self.launch_breaks = "none"
-        #: While this is nonzero, stops and calls are the plugin's own doing.
         self.busy = 0
         #: Tells of a Ctrl-C that gdb cannot see for itself.
         self.interrupted: Callable[[], bool] | None = None
@@ -64,7 +64,7 @@ class Session:
         return self._engine
 
     def _look_for_interrupt(self) -> None:
-        run("echo")  # Any command looks for Ctrl-C.
+        yield_to_ctrl_c()
         if self.interrupted and self.interrupted():
             raise KeyboardInterrupt
 
@@ -85,9 +85,9 @@ class Session:
     def on_gpu(self) -> bool:
         return self.active and gdb.selected_inferior() == self.gpu
 
-    def gpu_thread(self, which: int = _native.FOCUS_THREAD) -> gdb.InferiorThread:
+    def gpu_thread(self) -> gdb.InferiorThread:
         for thread in self.gpu.threads() if self.gpu else ():
-            if thread.ptid[1] == which:
+            if thread.ptid[1] == _native.FOCUS_THREAD:
                 return thread
         raise gdb.GdbError("The GPU has no thread yet. Let the program run a little further.")
 
@@ -108,6 +108,29 @@ class Session:
         if self.gpu_thread().is_running():
             raise gdb.GdbError('The GPU is running. Stop it with Ctrl-C or "interrupt -a".')
         return self.engine
+
+    @contextlib.contextmanager
+    def own_doing(self) -> Iterator[None]:
+        """Within this, stops and calls are the plugin's and not the user's."""
+        self.busy += 1
+        try:
+            yield
+        finally:
+            self.busy -= 1
+
+    def store(self, name: str, contents: bytes) -> str:
+        """Put a file in the private directory, unless it is there, and return its path."""
+        path = os.path.join(self.directory, name)
+        if not os.path.exists(path):
+            with open(path, "wb") as file:
+                file.write(contents)
+        return path
+
+    def break_on_launch(self, which: str) -> None:
+        self.engine.set_launch_breaks(which)
+        self.launch_breaks = which
+        if self.state == "dormant" and which != "none":
+            self.require()
 
     def open_dump(self, path: str) -> None:
         from cudaext_gdb import lifecycle

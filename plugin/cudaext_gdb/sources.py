@@ -1,42 +1,63 @@
 """Keeps copies of sources that exist only while they are compiled."""
 
+import itertools
 import os
+from typing import NamedTuple
 
 import gdb
 
 from cudaext_gdb import process
 from cudaext_gdb.session import current
 
-#: Larger sources are not kept, nor more than this many.
+#: Larger sources are not kept. Past this many, the oldest is dropped.
 MAX_SIZE = 16 << 20
 MAX_COPIES = 4096
 _SUFFIXES = (b".cu", b".cuh", b".ptx", b".py")
 _CURRENT_DIRECTORY = 2**32 - 100  # AT_FDCWD
 
-#: By base name, oldest first: the name that the compiler was given, and our copy.
-_copies: dict[str, list[tuple[str, str]]] = {}
+
+class _Source(NamedTuple):
+    #: What the compiler was told.
+    name: str
+    digest: bytes
+    #: It was a file, which the program may have written again since.
+    deleted: bool
+
+
+#: The path of each copy, oldest first.
+_copies: dict[_Source, str] = {}
 _chosen: dict[tuple[int, str], str] = {}
-_count = 0
+_serial = itertools.count(1)
 
 
 def forget_run() -> None:
     """The next run may find a warm cache. Only a full path is sure to mean the same text then."""
-    for known in _copies.values():
-        known[:] = [(name, copy) for name, copy in known if os.path.isabs(name)]
+    for source in [source for source in _copies if not os.path.isabs(source.name)]:
+        _drop(source)
     _chosen.clear()
 
 
-def _keep(name: str, text: bytes | None) -> None:
-    global _count
+def _drop(source: _Source) -> None:
+    copy = _copies.pop(source)
+    os.unlink(copy)
+    os.rmdir(os.path.dirname(copy))
+
+
+def _keep(name: str, text: bytes | None, deleted: bool = False) -> None:
+    import hashlib
+
     base = os.path.basename(name)
-    if text is None or base in ("", ".", "..") or sum(map(len, _copies.values())) >= MAX_COPIES:
+    if text is None or base in ("", ".", ".."):
         return
-    _count += 1
-    folder = os.path.join(current.directory, "source", str(_count))
-    os.makedirs(folder)
-    with open(os.path.join(folder, base), "wb") as copy:
-        copy.write(text)
-    _copies.setdefault(base, []).append((name, copy.name))
+    source = _Source(name, hashlib.sha256(text).digest(), deleted)
+    copy = _copies.pop(source, None)
+    if copy is None:
+        folder = os.path.join(current.directory, "source", str(next(_serial)))
+        os.makedirs(folder)
+        copy = current.store(os.path.join(folder, base), text)
+    _copies[source] = copy
+    if len(_copies) > MAX_COPIES:
+        _drop(next(iter(_copies)))
 
 
 def on_nvrtc_program() -> None:
@@ -74,7 +95,7 @@ def _before_deletion(folder: int, address: int) -> None:
         if not os.path.isfile(path) or os.path.getsize(path) > MAX_SIZE:
             return
         with open(path, "rb") as file:
-            _keep(path, file.read())
+            _keep(path, file.read(), deleted=True)
     except OSError:
         return  # The program's own call is about to fail in the same way.
     if current.state == "live":
@@ -83,11 +104,17 @@ def _before_deletion(folder: int, address: int) -> None:
 
 def replacements(module: int, files: list[str]) -> dict[str, str]:
     """Return our copy of each of a module's source files that has one."""
+    import filecmp
+
     for path in files:
-        known = _copies.get(os.path.basename(path), [])
-        named = [copy for name, copy in known if f"/{path}".endswith("/" + name.lstrip("/"))]
-        if named and (module, path) not in _chosen and (copy := _choose(module, named)):
-            _chosen[module, path] = copy
+        named = [it for it in _copies if f"/{path}".endswith("/" + it.name.lstrip("/"))]
+        if not named or (module, path) in _chosen:
+            continue
+        texts = [_copies[it] for it in named]
+        if named[-1].deleted and os.path.isfile(path) and not filecmp.cmp(path, texts[-1], False):
+            texts.append(path)
+        if (text := _choose(module, texts)) and text != path:
+            _chosen[module, path] = text
     return {path: _chosen[module, path] for path in files if (module, path) in _chosen}
 
 

@@ -1,25 +1,18 @@
 """What the user is told at a stop."""
 
 import os
-import time
 from collections.abc import Callable
 
 import gdb
 
-from cudaext import _native
-from cudaext_gdb import breakpoints, gpu_inferior, launch_stubs, lifecycle, process, symbols
+from cudaext_gdb import breakpoints, gpu_inferior, lifecycle, step_into, symbols
 from cudaext_gdb.guest import say, setting, warn
 from cudaext_gdb.session import current
-
-#: How long `step` waits for a kernel to start once its launch has returned.
-_LAUNCH_SECONDS = 5
 
 #: Called with the cause after each stop in a GPU thread.
 listeners: list[Callable[[str], None]] = []
 _announced: str | None = None
 _resumed = False
-_was_in_stub = False
-_launch_guard: list[process.Hook] = []
 _sourceless: set[str] = set()
 
 
@@ -36,9 +29,7 @@ def on_stop(event: gdb.StopEvent) -> None:
     if current.busy:
         return
     _resumed = False
-    if _launch_guard:
-        process.remove(_launch_guard)
-        current.engine.break_at_next_launch("")
+    step_into.disarm()
     lifecycle.notice_attach()
     interrupted = getattr(event, "stop_signal", None) == "SIGINT"
     if interrupted and current.state == "dormant":
@@ -53,7 +44,7 @@ def on_stop(event: gdb.StopEvent) -> None:
             _on_host(interrupted)
     symbols.restore_displays()
     if not current.on_gpu():
-        _follow_step_into_kernel(event)
+        step_into.follow(event)
 
 
 def _on_gpu(cause: str, at_breakpoint: bool) -> None:
@@ -132,49 +123,3 @@ def _on_host(interrupted: bool) -> None:
         focus.move(focus.find({}))
         gdb.execute("frame")
         announce_focus(always=True)
-
-
-def _follow_step_into_kernel(event: gdb.StopEvent) -> None:
-    """`step` on a launch ends in the kernel's host stub. Go on from there to the kernel."""
-    global _was_in_stub
-    if type(event) is not gdb.StopEvent or gdb.selected_thread() is None or current.state == "dump":
-        _was_in_stub = False
-        return
-    frame = gdb.newest_frame()
-    function = frame.function()
-    in_stub = (
-        function is not None
-        and launch_stubs.in_cuda_file(frame.pc())
-        and launch_stubs.is_kernel_stub(frame.pc())
-    )
-    entered, _was_in_stub = in_stub and not _was_in_stub, in_stub
-    if not entered or function is None or current.failure:
-        return
-    # `stepi` stops at the stub's first instruction; whoever does that wants to see it.
-    if frame.type() != gdb.INLINE_FRAME and frame.pc() == int(function.value().address or 0):
-        return
-    if current.state == "dormant":
-        lifecycle.attach()
-    name = _native.plain_name(function.linkage_name)
-    current.engine.break_at_next_launch(name.removeprefix("__wrapper__device_stub_"))
-    caller = gdb.newest_frame().older()
-    if caller is not None:
-        inlined = frame.type() == gdb.INLINE_FRAME and launch_stubs.function_block(frame.pc())
-        back = inlined.end if inlined else caller.pc()
-        _launch_guard.append(process.Hook(back, lambda: _after_launch(name)))
-        _launch_guard[0].thread = gdb.selected_thread().global_num
-    _was_in_stub = False
-    gdb.execute("continue")
-    if not current.on_gpu() and gdb.selected_thread() is not None:
-        gdb.execute("frame")
-
-
-def _after_launch(kernel: str) -> bool:
-    """Hold the host just past the launch until the kernel stops; stop here if it never does."""
-    deadline = time.monotonic() + _LAUNCH_SECONDS
-    while current.state == "live" and time.monotonic() < deadline:
-        if current.engine.stop_waiting():
-            return False
-        time.sleep(0.002)
-    warn(f"{kernel} has not started: its launch failed, was captured in a graph, or is queued.")
-    return True

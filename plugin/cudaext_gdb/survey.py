@@ -13,7 +13,7 @@ from cudaext import _native, bytecode, expression
 from cudaext.coordinates import unflatten
 from cudaext_gdb import focus, scalars, scans
 from cudaext_gdb.compiler import ASK_GDB, Compiler
-from cudaext_gdb.guest import setting
+from cudaext_gdb.guest import enclosing_function, setting
 from cudaext_gdb.session import current
 
 _LARGEST_OBJECT = 4096
@@ -217,8 +217,7 @@ def _word(data: bytes) -> int:
 
 
 def _function_at(block: gdb.Block | None) -> tuple[int, int, str] | None:
-    while block is not None and block.function is None:
-        block = block.superblock
+    block = enclosing_function(block)
     return None if block is None else (block.start, block.end, str(block.function))
 
 

@@ -14,7 +14,8 @@ from cudaext_gdb.session import current
 
 _serial = itertools.count(1)
 _reset_files: list[str] = []
-_lost_displays: list[str] = []
+#: Whether each was enabled, and its format and expression.
+_lost_displays: list[tuple[str, str]] = []
 
 
 def sync(stopped: bool = True) -> None:
@@ -32,7 +33,7 @@ def sync(stopped: bool = True) -> None:
                 _remove(gpu, stale + _reset_files)
                 _reset_files.clear()
             for module, files in pending.items():
-                path = _fresh_path(f"module-{module}")
+                path = os.path.join(current.directory, f"module-{module}.{next(_serial)}")
                 with contextlib.suppress(_native.Unavailable):  # It has been unloaded since.
                     warnings.append(
                         engine.publish(module, path, sources.replacements(module, files))
@@ -46,28 +47,20 @@ def sync(stopped: bool = True) -> None:
         warn(text)
 
 
-def _fresh_path(stem: str) -> str:
-    return os.path.join(current.directory, f"{stem}.{next(_serial)}")
-
-
 def _add(path: str) -> None:
     run(f"add-symbol-file -readnow {quoted(path)}")
 
 
 def _reset_breakpoints() -> None:
     """gdb resolves locations and conditions in an inferior only when it gains a symbol file."""
-    _reset_files.append(_fresh_path("reset"))
-    with open(_reset_files[-1], "wb") as file:
-        file.write(_native.empty_symbols())
+    _reset_files.append(current.store(f"reset.{next(_serial)}", _native.empty_symbols()))
     _add(_reset_files[-1])
 
 
 def _remove(gpu: gdb.Inferior, paths: list[str]) -> None:
     # remove-symbol-file also deletes every `display`.
-    for shown in re.findall(
-        r"^\d+: +y +(.*?)(?: \(cannot be .*\))?$", run("info display"), re.MULTILINE
-    ):
-        _lost_displays.append(shown)
+    row = r"^\d+: +([yn]) +(.*?)(?: \(cannot be .*\))?$"
+    _lost_displays.extend(re.findall(row, run("info display"), re.MULTILINE))
     loaded = {objfile.username for objfile in gpu.progspace.objfiles()}
     for path in paths:
         if path in loaded:
@@ -77,9 +70,12 @@ def _remove(gpu: gdb.Inferior, paths: list[str]) -> None:
 
 def restore_displays() -> None:
     """Make each lost `display` again, at the first stop where its expression has a meaning."""
-    for shown in list(_lost_displays):
+    for enabled, shown in list(_lost_displays):
         try:
-            gdb.execute("display " + shown, from_tty=True)
+            gdb.execute("display " + shown, from_tty=True, to_string=enabled == "n")
         except gdb.error:
             continue
-        _lost_displays.remove(shown)
+        if enabled == "n":
+            numbers = re.findall(r"^(\d+):", run("info display"), re.MULTILINE)
+            run(f"disable display {max(map(int, numbers))}")
+        _lost_displays.remove((enabled, shown))

@@ -16,7 +16,7 @@ from typing import TypedDict
 import gdb
 
 from cudaext_gdb import settings, trial_program
-from cudaext_gdb.guest import EXPECTED, run
+from cudaext_gdb.guest import EXPECTED, run, yield_to_ctrl_c
 from cudaext_gdb.session import current
 
 #: Allowed for starting two gdbs, on top of the driver's own time.
@@ -86,7 +86,7 @@ def _wait(child: "subprocess.Popen[bytes]", seconds: float) -> bool:
     while child.poll() is None:
         if time.monotonic() > deadline:
             return False
-        run("echo")  # Any command looks for Ctrl-C.
+        yield_to_ctrl_c()
         time.sleep(0.02)
     return True
 

@@ -6,7 +6,7 @@ import os
 import gdb
 
 from cudaext import _native, linespec
-from cudaext_gdb import breakpoints, process, settings
+from cudaext_gdb import breakpoints, settings
 from cudaext_gdb.breakpoints import Known
 from cudaext_gdb.commands.control import kernel_names
 from cudaext_gdb.guest import say, warn
@@ -14,6 +14,7 @@ from cudaext_gdb.session import current
 
 #: Worked out as the program ended, while the engine still knew what had run.
 _verdicts: dict[int, str] = {}
+_NO_CUDA = 'the program has not initialised CUDA. If it tried to, "cuda doctor" says why it failed.'
 _FLAGS = (
     "nvcc or NVRTC: -G or -lineinfo; CuPy: options=('-G',); PyCUDA: python -m pycuda.debug; "
     "Numba: @cuda.jit(debug=True, opt=False); PyTorch extensions: extra_cuda_cflags=['-G']"
@@ -56,7 +57,7 @@ def at_exit(tell: bool) -> None:
         if tell and entry.breakpoint.enabled:
             warn(_line(entry, "never fired: " + _verdicts[entry.breakpoint.number]))
     if tell and not silent and not current.saw_cuda and current.launch_breaks != "none":
-        warn("No launch was stopped at: " + _no_cuda())
+        warn("No launch was stopped at: " + _NO_CUDA)
 
 
 def command(argument: str) -> None:
@@ -79,24 +80,6 @@ def command(argument: str) -> None:
             say(_line(entry, "has not fired: " + explain(entry)))
 
 
-def _no_cuda() -> str:
-    import ctypes.util
-
-    pid = gdb.selected_inferior().pid
-    loaded = pid and os.path.exists(f"/proc/{pid}/maps") and process.libraries(pid, r"libcuda\.so")
-    if loaded or ctypes.util.find_library("cuda") or _in_library_path():
-        return "the program has not initialised CUDA."
-    return (
-        "CUDA was never initialised, and there is no NVIDIA driver (libcuda.so.1) here. "
-        '"cuda doctor" says more.'
-    )
-
-
-def _in_library_path() -> bool:
-    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    return any(os.path.exists(os.path.join(folder, "libcuda.so.1")) for folder in folders)
-
-
 def explain(entry: Known) -> str:
     breakpoint = entry.breakpoint
     if not breakpoint.enabled:
@@ -106,7 +89,7 @@ def explain(entry: Known) -> str:
     if current.failure:
         return f"the GPU cannot be debugged: {current.failure}."
     if not current.saw_cuda:
-        return _no_cuda()
+        return _NO_CUDA
     if addresses := [address for address, on in entry.gpu_locations.items() if on]:
         return _explain_resolved(entry, addresses)
     modules = [module for module in current.engine.modules() if not module.system]

@@ -11,8 +11,10 @@ _Cause: TypeAlias = Literal[
 #: Device, grid id, flattened block, first and last flattened thread, and their common answer.
 _Run: TypeAlias = tuple[int, int, int, int, int, bytes | None]
 
-SERVICE_THREAD: int
 FOCUS_THREAD: int
+#: A capability bit, and an error code, of the driver's.
+RECORD_LAUNCH_STACKS: int
+ATTACH_NOT_POSSIBLE: int
 #: Addresses from here up are made up for gdb: register variables, parameters, built-ins.
 INVENTED_ADDRESSES: int
 
@@ -31,7 +33,6 @@ class Warp:
     first_thread: int
     valid: int
     active: int
-    pcs: list[int]
     leader: Lane
     def lane(self, index: int, /) -> Lane: ...
 
@@ -71,9 +72,7 @@ class Place:
     module: int
     function: str
     entry: int
-    end: int
     architecture: int
-    level: _Level
     file: str | None
     line: int
 
@@ -95,8 +94,6 @@ class Module:
     unloaded: bool
     architecture: int
     level: _Level
-    size: int
-    address: int
     functions: int
     loaded_functions: int
     first_kernel: str

@@ -20,7 +20,7 @@ def read_dump(path: str, *, gdb: str, timeout: float) -> Report:
             report = debugger.failure("dump")
         elif debugger.job.refused.exists():
             cause = report["error"] or "not a GPU core dump"
-            raise ReportError(path, cause.removeprefix(f"{os.path.abspath(path)}: "))
+            raise ReportError(path, cause.split(f'{os.path.abspath(path)}": ')[-1])
     # The rank in our environment is not that of the process that was dumped.
     report["source"], report["rank"] = "dump", None
     return report

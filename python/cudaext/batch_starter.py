@@ -17,12 +17,6 @@ def _become_program(description_path: str, pid_path: str) -> None:
     environment = {
         name.encode("latin-1"): value.encode("latin-1") for name, value in program["environment"]
     }
-    # Keep what the plugin set for the driver with gdb's "set environment".
-    environment.update(
-        (name, value)
-        for name, value in os.environb.items()
-        if name.startswith((b"CUDA_", b"CUDBG_"))
-    )
 
     # gdb made a new process group, which may not read the terminal. A group led from outside
     # our pid namespace has the id 0, which leaves things as they are.

@@ -3,6 +3,7 @@
 import re
 import struct
 from dataclasses import dataclass
+from itertools import accumulate
 
 _NAMES = {
     0x02: "add sub mul div_signed div_unsigned rem_signed rem_unsigned lsh rsh_signed rsh_unsigned",
@@ -91,9 +92,7 @@ def fill(code: Code, holes: dict[int, Code]) -> Code:
             if not "".join(load.name for load in code[index + 1 : index + 2]).startswith("ref"):
                 raise Unsupported("the address of a value that has none")
             parts[index], parts[index + 1] = holes[op.operand], []
-    starts = [0]
-    for part in parts:
-        starts.append(starts[-1] + len(part))
+    starts = [0, *accumulate(map(len, parts))]
     for index, op in enumerate(code):
         if op.name in _JUMPS:
             parts[index] = [Op(op.name, starts[index + 1 + op.operand] - starts[index + 1])]
@@ -102,9 +101,7 @@ def fill(code: Code, holes: dict[int, Code]) -> Code:
 
 def assemble(code: Code) -> bytes:
     code = [*code, Op("end")]
-    offsets = [0]
-    for op in code:
-        offsets.append(offsets[-1] + 1 + _OPERAND_SIZES.get(op.name, 0))
+    offsets = [0, *accumulate(1 + _OPERAND_SIZES.get(op.name, 0) for op in code)]
     if offsets[-1] > _LONGEST:
         raise Unsupported("the code is too long")
     out = bytearray()

@@ -54,7 +54,7 @@ def last_identifier(name: str) -> str | None:
 def with_offset_as_label(text: str) -> str:
     """Turn `kernel+0x80` into the label that the symbol translator makes for that offset."""
     found = re.fullmatch(r"\s*(.*[\w>)'])\s*\+\s*(0x[0-9a-fA-F]+|\d+)\s*", text)
-    if not found:
+    if not found or text.lstrip().startswith("*"):
         return text
     offset = int(found[2], 16 if "x" in found[2] else 10)
     if offset % 16:

@@ -5,7 +5,15 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Final, TypedDict
 
-from cudaext.render import MAX_NUMBERS, format_frame, format_numbers, plural, printable, render
+from cudaext.render import (
+    MAX_NUMBERS,
+    format_frame,
+    format_numbers,
+    format_runs,
+    plural,
+    printable,
+    render,
+)
 from cudaext.report import Frame, Outcome, Report
 
 SCHEMA: Final = "cudaext.merged"
@@ -142,10 +150,7 @@ def _missing_ranks(members: Sequence[Member]) -> str:
     gaps = [(low + 1, high - 1) for low, high in pairwise(ranks) if high - low > 1]
     if not gaps:
         return ""
-    parts = [str(low) if low == high else f"{low}-{high}" for low, high in gaps[:MAX_NUMBERS]]
-    if hidden := sum(high - low + 1 for low, high in gaps[MAX_NUMBERS:]):
-        parts.append(f"and {hidden} more")
-    return ("rank " if gaps[0][0] == gaps[-1][1] else "ranks ") + ", ".join(parts)
+    return ("rank " if gaps[0][0] == gaps[-1][1] else "ranks ") + format_runs(gaps)
 
 
 def _gist(report: Report) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from cudaext.coordinates import show
 from cudaext.report import Fault, Frame, Group, HostGroup, Kernel, Range, Report
 
 #: How many items of a long list are shown. The JSON always holds them all.
@@ -30,6 +31,11 @@ def format_numbers(numbers: Iterable[int]) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
+    return format_runs(runs)
+
+
+def format_runs(runs: Sequence[Sequence[int]]) -> str:
+    """The same for pairs of first and last numbers."""
     parts = [str(low) if low == high else f"{low}-{high}" for low, high in runs[:MAX_NUMBERS]]
     if hidden := sum(high - low + 1 for low, high in runs[MAX_NUMBERS:]):
         parts.append(f"and {hidden} more")
@@ -101,27 +107,23 @@ def _ending(report: Report) -> str:
     return "\n".join(lines)
 
 
-def _coordinates(point: Sequence[int]) -> str:
-    return "({},{},{})".format(*point)
-
-
 def _span(noun: str, first: Sequence[int], last: Sequence[int]) -> str:
     if first == last:
-        return f"{noun} {_coordinates(first)}"
-    return f"{noun}s {_coordinates(first)}-{_coordinates(last)}"
+        return f"{noun} {show(first)}"
+    return f"{noun}s {show(first)}-{show(last)}"
 
 
 def _culprit(fault: Fault) -> str:
     if fault["certainty"] == "none":
         return "in a warp that has already exited"
-    parts = [] if fault["block"] is None else [f"block {_coordinates(fault['block'])}"]
+    parts = [] if fault["block"] is None else [f"block {show(fault['block'])}"]
     if fault["thread"] is None:
         parts.append("thread unknown")
     elif fault["certainty"] == "warp":
-        parts.append(f"some thread of the warp that starts at {_coordinates(fault['thread'])}")
+        parts.append(f"some thread of the warp that starts at {show(fault['thread'])}")
     else:
         likely = "likely " if fault["certainty"] == "likely" else ""
-        parts.append(f"{likely}thread {_coordinates(fault['thread'])}")
+        parts.append(f"{likely}thread {show(fault['thread'])}")
     return " ".join(parts)
 
 
@@ -154,7 +156,7 @@ def _kernel(kernel: Kernel) -> str:
     resident = plural(sum(group["threads"] for group in groups), "resident thread")
     lines = [
         f"Kernel {printable(kernel['name'])}"
-        f"<<<{_coordinates(kernel['grid_dim'])},{_coordinates(kernel['block_dim'])}>>>"
+        f"<<<{show(kernel['grid_dim'])},{show(kernel['block_dim'])}>>>"
         f" on device {kernel['device']}, grid {kernel['grid']}: {resident}"
     ]
     for number, group in enumerate(groups, start=1):

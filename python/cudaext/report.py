@@ -127,8 +127,7 @@ def new_report(source: Source) -> Report:
 
 def save(report: Report, path: str | os.PathLike[str]) -> None:
     """Write `report` as JSON, so that no reader sees part of it. Raises ReportError."""
-    # Imported on first use: gdb loads this module at every start.
-    from cudaext import report_file
+    from cudaext import report_file  # It imports this module.
 
     report_file.write(report, path)
 

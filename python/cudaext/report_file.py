@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, cast
 
+from cudaext.files import replacing
 from cudaext.report import SCHEMA, VERSION, Report, ReportError
 from cudaext.shape import ShapeError, checker
 
@@ -33,20 +34,10 @@ def write(document: object, path: Path) -> None:
                 os.set_blocking(stream.fileno(), True)
                 stream.write(data)
         else:
-            _replace(os.path.realpath(path), data)
+            with replacing(path) as file:
+                file.write(data)
     except OSError as error:
         raise ReportError(path, f"cannot write the report: {error.strerror}") from error
-
-
-def _replace(path: str, data: bytes) -> None:
-    temporary = os.path.join(os.path.dirname(path), f".cudaext-{os.urandom(8).hex()}")
-    try:
-        with open(temporary, "xb") as stream:
-            stream.write(data)
-        os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
 
 
 def is_dump(path: Path) -> bool:

@@ -154,3 +154,37 @@ def test_gcore_writes_a_dump_that_opens(gpu):
     )
     assert "y[5]=39828 err=0" in log["continue"]
     assert log.values() == ["968"]
+
+
+def test_a_failed_gcore_costs_neither_the_file_nor_the_run(fake):
+    (fake.folder / "old").write_text("kept")
+    commands = ["tbreak saxpy", "run", "cuda gcore old", "cuda gcore .", "next", "print i"]
+    log = fake.batch(program("saxpy"), *commands)
+    assert "could not write the dump" in log["cuda gcore old"]
+    assert "is not a regular file" in log["cuda gcore ."]
+    assert (fake.folder / "old").read_text() == "kept"
+    assert log.values() == ["0"]
+
+
+def test_a_driver_that_stalls_in_the_program_leaves_host_debugging(start_fake):
+    debugger = start_fake(stall="cudbgApiAttach")
+    with start_hang(debugger, 40) as process:
+        try:
+            log = debugger.batch(None, "set cuda driver-timeout 1", f"attach {process.pid}", "bt")
+        finally:
+            process.kill()
+    assert "the driver did not answer" in log
+    assert stack(log["bt"])[-1][0] == "main"
+    assert "called from gdb" not in log["bt"]
+
+
+@pytest.mark.gpu
+def test_on_demand_reaches_a_fault_that_the_driver_waits_at(gpu):
+    gpu.env["CUDA_DEVICE_WAITS_ON_EXCEPTION"] = "1"
+    with gpu.terminal(program("call_fault")) as gdb:
+        gdb("set cuda engage on-demand")
+        gdb.child.sendline("run")
+        gdb.child.expect_exact("You can now attach a debugger")
+        gdb.child.sendintr()
+        assert "The GPU has a fault" in gdb.prompt()
+        assert "block (1,0,0) thread (9,0,0)" in gdb("continue")

@@ -147,10 +147,20 @@ def test_the_driver_fails_or_stalls_at_any_call(start_fake, trouble, call):
                 break  # The program may be waiting for the driver that has failed.
         if trouble == "stall":
             assert "did not answer" in said
+        else:
+            assert "fake driver: failing" in said
         assert "CUDA driver" in said or "y[5]=39828 err=0" in said
         assert "= 42" in gdb("print 6 * 7")
         gdb.child.sendline("quit")
         assert_ends_cleanly(gdb, debugger)
+
+
+@pytest.mark.parametrize("trouble", ["fail", "stall"])
+def test_a_script_ends_if_the_driver_breaks_while_the_program_waits_for_it(start_fake, trouble):
+    debugger = start_fake(**{trouble: "initialize:2"})
+    log = debugger.batch(program("saxpy"), "set cuda driver-timeout 1", "run", "bt")
+    assert "GPU debugging has ended for this run" in log["run"]
+    assert stack(log["bt"])[-1][0] == "main"
 
 
 @pytest.mark.parametrize("entry", ["initialize", "resumeDevice"])
@@ -276,7 +286,9 @@ def soak(gdb, count, cycle):
     def usage():
         proc = Path(f"/proc/{gdb.child.pid}")
         memory = int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1])
-        return len(list((proc / "fd").iterdir())), len(list((proc / "task").iterdir())), memory
+        # gdb closes and reopens programs and libraries as it pleases.
+        descriptors = sum(not link.is_file() for link in (proc / "fd").iterdir())
+        return descriptors, len(list((proc / "task").iterdir())), memory
 
     for index in range(count):
         cycle(index)

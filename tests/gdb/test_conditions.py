@@ -3,6 +3,8 @@
 import random
 import re
 
+import pytest
+
 from harness import dump, program
 
 #: A convenience variable cannot be compiled, so this leaves the condition to gdb.
@@ -100,3 +102,10 @@ def test_a_float_condition_spares_gdb_the_other_lanes(live):
     )  # fmt: skip
     assert log.values() == ["54"]
     assert int(log[-1]) <= 2
+
+
+@pytest.mark.parametrize("look", ["cuda each i", "cuda report", "cuda thread 9"])
+def test_looking_around_at_a_hit_loses_none_of_its_warps_others(live, look):
+    hit = [look, "continue", "print i"]
+    log = live.batch(program("saxpy"), "cuda break saxpy.cu:17 if i < 3", "run", *hit, *hit)
+    assert log.values() == ["1", "2"]

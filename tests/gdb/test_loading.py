@@ -82,7 +82,7 @@ def test_sourced_from_a_gdbinit_through_a_link_in_any_directory(offline):
         names,
         options=["-ix", "gdbinit"],
     )
-    assert "all" in said.splitlines()[-2]
+    assert "Break on kernel launch: all." in said.splitlines()[-2]
     assert said.splitlines()[-1] == "[]"
 
 

@@ -38,7 +38,7 @@ def test_the_main_job(live):
         "cuda host",
         "continue",
     )
-    assert "all" in log["cuda break-launch"]
+    assert "Break on kernel launch: all." in log["cuda break-launch"]
     assert "saxpy<<<(4,1,1),(256,1,1)>>>" in log["run"]
     assert "block (0,0,0), thread (0,0,0)" in log["run"]
     assert [source_line(log[n]) for n in (2, 4, 5, 6, 7, 10, 11, 12)] == [

@@ -322,7 +322,7 @@ def test_cut_dump_is_refused_by_name():
     Path("cut.core").write_bytes(b"\x7fELF")
     done = command("report", "cut.core")
     assert done.returncode == 2
-    assert b"cut.core" in done.stderr
+    assert done.stderr.count(b"cut.core") == 1
 
 
 def test_gdbinit_line_loads_the_plugin():

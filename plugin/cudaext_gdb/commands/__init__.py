@@ -12,6 +12,7 @@ _MODULES = (
     "post_mortem",
     "doctor",
     "compatibility",
+    "mi",
     "grid",
     "memory",
     "machine",

@@ -1,14 +1,11 @@
-"""cuda-gdb's spellings of our settings and commands, so that its scripts and clients carry over."""
-
-import functools
-from collections.abc import Callable
+"""cuda-gdb's spellings of our settings and commands, so that its scripts carry over."""
 
 import gdb
 
 from cudaext_gdb import settings
 from cudaext_gdb.command import command
-from cudaext_gdb.commands import control, info, post_mortem
-from cudaext_gdb.guest import as_gdb_errors, set_to
+from cudaext_gdb.commands import control, post_mortem
+from cudaext_gdb.guest import set_to
 from cudaext_gdb.session import current
 
 _KERNEL_KINDS = ("none", "application", "system", "all")
@@ -67,31 +64,3 @@ def cudacore(argument: str) -> None:
     Usage: target cudacore FILE
     This is cuda-gdb's name for "cuda core"."""
     post_mortem.core(post_mortem.path_in(argument, "target cudacore FILE"))
-
-
-class _MiCommand(gdb.MICommand):
-    def __init__(self, name: str, answer: Callable[[str], dict[str, object]]) -> None:
-        self._answer = answer
-        super().__init__(name)
-
-    def invoke(self, arguments: list[str]) -> dict[str, object]:
-        with as_gdb_errors():
-            return self._answer(" ".join(arguments))
-
-
-def _mi_info(subject: str, argument: str) -> dict[str, object]:
-    from cudaext_gdb import mi
-
-    return mi.info(subject, argument)
-
-
-def _mi_focus(switch: bool, argument: str) -> dict[str, object]:
-    from cudaext_gdb import mi
-
-    return mi.focus_switch(argument) if switch else mi.focus_query(argument)
-
-
-for _subject in info.SUBJECTS:
-    _MiCommand(f"-cuda-info-{_subject}", functools.partial(_mi_info, _subject))
-_MiCommand("-cuda-focus-query", functools.partial(_mi_focus, False))
-_MiCommand("-cuda-focus-switch", functools.partial(_mi_focus, True))

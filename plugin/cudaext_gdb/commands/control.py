@@ -8,7 +8,7 @@ import gdb
 from cudaext import _native
 from cudaext.coordinates import WORDS, Selection, parse_selection
 from cudaext_gdb import breakpoints, launch_stubs, stops
-from cudaext_gdb.command import command
+from cudaext_gdb.command import command, refuse_arguments
 from cudaext_gdb.guest import run, say
 from cudaext_gdb.session import current
 
@@ -35,10 +35,7 @@ def break_launch(argument: str) -> None:
     if not argument:
         say(f"Break on kernel launch: {current.launch_breaks}.")
         return
-    current.engine.set_launch_breaks(argument)
-    current.launch_breaks = argument
-    if current.state == "dormant" and argument != "none":
-        current.require()
+    current.break_on_launch(argument)
 
 
 @command("cuda break", kernel_names)
@@ -94,10 +91,11 @@ for _word in WORDS:
 
 
 @command("cuda host")
-def cuda_host(_: str) -> None:
+def cuda_host(argument: str) -> None:
     """Go back to the host thread.
     That is the one that launched the focused kernel, or else the one last used."""
     from cudaext_gdb import focus
 
+    refuse_arguments("cuda host", argument)
     focus.select_host()
     gdb.execute("frame")

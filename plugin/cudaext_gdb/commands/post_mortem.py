@@ -5,7 +5,7 @@ import os
 import gdb
 
 from cudaext_gdb import stops
-from cudaext_gdb.command import command
+from cudaext_gdb.command import command, refuse_arguments
 from cudaext_gdb.guest import say
 from cudaext_gdb.session import current
 
@@ -35,10 +35,11 @@ def gcore(argument: str) -> None:
     """Write a GPU core dump of the running program.
     Usage: cuda gcore FILE
     The rest of the line is the path. "cuda core" opens the result."""
-    import shutil
     import tempfile
 
     path = os.path.abspath(path_in(argument, "cuda gcore FILE"))
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise gdb.GdbError(f'"{path}" is not a regular file.')
     engine = current.require()
     # The driver expands % in a name, and a failure must not cost the user the file or the run.
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
@@ -48,7 +49,7 @@ def gcore(argument: str) -> None:
             engine.write_dump(os.path.join(link, "dump"))
         finally:
             os.unlink(link)
-        shutil.move(os.path.join(folder, "dump"), path)
+        os.replace(os.path.join(folder, "dump"), path)
     say(f"Saved GPU core dump {path}")
 
 
@@ -77,11 +78,12 @@ def report(argument: str) -> None:
 
 
 @command("cuda launch-site")
-def launch_site(_: str) -> None:
+def launch_site(argument: str) -> None:
     """Show the host stack that launched the focused kernel."""
     from cudaext.render import format_frame
     from cudaext_gdb import focus, reporting
 
+    refuse_arguments("cuda launch-site", argument)
     current.require()
     now = focus.position()
     if now is None:
@@ -97,6 +99,8 @@ def ptx(argument: str) -> None:
     """Show the PTX around the selected GPU frame.
     Usage: cuda ptx [all]
     Modules built with -G or -lineinfo embed their PTX, so this works when the source is gone."""
+    if argument not in ("", "all"):
+        raise gdb.GdbError("Usage: cuda ptx [all]")
     lines, here = current.require().ptx(gdb.selected_frame().pc())
     if not lines:
         raise gdb.GdbError(

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <bit>
+#include <cstdio>
 #include <thread>
 
 #include "driver/client.h"
@@ -54,7 +55,9 @@ CUDBGResult admit(std::string_view entry) {
   if (stall.fires(entry)) {
     while (true) pause();
   }
-  return failure.fires(entry) ? CUDBG_ERROR_INTERNAL : CUDBG_SUCCESS;
+  if (!failure.fires(entry)) return CUDBG_SUCCESS;
+  (void)fprintf(stderr, "fake driver: failing %s\n", std::string(entry).c_str());
+  return CUDBG_ERROR_INTERNAL;
 }
 
 CUDBGResult result_of(const std::optional<Answer>& answer) {

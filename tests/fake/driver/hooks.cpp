@@ -1,6 +1,7 @@
 // The symbols that a debugger reads, writes, calls or breaks on in the application.
 
 #include <cudadebugger.h>
+#include <unistd.h>
 
 #include "driver/application.h"
 #include "errors.h"
@@ -57,6 +58,7 @@ void fakeCudaSetCaller(const char* function) { fake::runtime_caller = function; 
 [[gnu::noinline]] void cudbgReportDriverInternalError() { asm volatile("nop; nop" ::: "memory"); }
 
 void cudbgApiAttach() {
+  while (fake::environment("FAKE_CUDA_STALL") == "cudbgApiAttach") pause();
   const bool replay =
       fake::is_initialized() &&
       fake::ask("attach", {cudbgApiClientPid, cudbgSessionId}).result == fake::kSuccess;
