@@ -35,6 +35,8 @@ def _load_cudaext(script: str) -> None:
             "it needs gdb 13 or later with Python 3.10 or later, and this is gdb "
             + (gdb.VERSION + " with Python " + python + ". Install a newer gdb.")
         )
+    if not os.path.isdir(os.path.join(here, "cudaext_gdb")):
+        return refuse("cudaext.py needs the files beside it. Source it in place, or link to it.")
     if not os.path.exists(os.path.join(built, "_native" + EXTENSION_SUFFIXES[0])):
         import shlex
 

@@ -29,8 +29,12 @@ if fault is None or fault.thread is None:
 guilty = fault.thread
 print(f"{fault.name} in {guilty.name}, block {guilty.block}, thread {guilty.thread}")
 
-api.set_focus(device=guilty.device, sm=guilty.sm, warp=guilty.warp, lane=guilty.lane ^ 1)
-theirs = variables()
+try:
+    api.set_focus(device=guilty.device, sm=guilty.sm, warp=guilty.warp, lane=guilty.lane ^ 1)
+    theirs = variables()
+except gdb.GdbError:
+    print("Its neighbour has exited.")
+    theirs = {}
 api.set_focus(lane=guilty.lane)
 for name, value in variables().items():
     if theirs.get(name, value) != value:

@@ -35,6 +35,7 @@ void bind_lifetime(py::class_<Engine>& engine) {
            }))
       .def("close_target", posted(+[](Engine& e) { e.close_target(); }))
       .def("has_target", posted(+[](Engine& e) { return e.has_target(); }))
+      .def("withheld", posted(+[](Engine& e) { return e.target().live().withheld(); }))
       .def("was_detached", posted(+[](Engine& e) { return e.stub.was_detached(); }))
       .def("failure", posted(+[](Engine& e) { return e.failure; }))
       .def("set_timeout",
@@ -80,12 +81,13 @@ void bind_stops(py::class_<Engine>& engine) {
              if (control(e).fault()) e.stub.expect_host_stop();
            }))
       .def("stop_waiting",
-           posted(+[](Engine& e) { return control(e).stop_waiting() || !e.stub.focus_runs(); }))
+           posted(+[](Engine& e) { return control(e).stop_waiting() || e.stub.waits_for_gdb(); }))
       .def("select", posted(+[](Engine& e, LaneId lane) { e.target().select(lane); }))
       .def("select_fault", posted(+[](Engine& e) { e.target().select_fault(); }))
       .def("set_launch_breaks", posted(+[](Engine& e, const string& setting) {
              e.workspace.launches.set_breaks(setting);
            }))
+      .def("set_watching", posted(+[](Engine& e, bool on) { e.stub.watching = on; }))
       .def("set_launch_log", posted(+[](Engine& e, bool on) { e.workspace.launches.log = on; }))
       .def("break_at_next_launch", posted(+[](Engine& e, const string& kernel) {
              e.workspace.launches.once = kernel;
@@ -117,6 +119,8 @@ void bind_symbols(py::class_<Engine>& engine) {
                interest.labels.push_back({function, offset});
              e.workspace.publisher.set_interest(std::move(interest), e.workspace.catalog);
            }))
+      .def("focus_has_symbols",
+           posted(+[](Engine& e) { return e.has_target() && e.target().focus_has_symbols(); }))
       .def("request_service",
            posted(+[](Engine& e, bool on) { e.workspace.service_requested = on; }))
       .def("refresh_source", posted(+[](Engine& e, const string& path) {

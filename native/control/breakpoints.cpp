@@ -1,7 +1,7 @@
 #include "control/breakpoints.h"
 
-#include "remote/agent.h"
 #include "util/thread.h"
+#include "view/agent.h"
 #include "view/lane_view.h"
 
 namespace cudaext {
@@ -95,6 +95,7 @@ Breakpoints::Search Breakpoints::next_hit(const Program& program, Audience audie
     }
     return {};
   }
+  if (std::exchange(searched_for_, audience) != audience) cursor_ = 0;
   const auto pause = Clock::now() + std::chrono::milliseconds(50);
   for (; cursor_ < parked_.size(); ++cursor_) {
     if (Clock::now() > pause) return {{}, false};

@@ -72,6 +72,7 @@ class Breakpoints {
   std::set<u64> reported_;
   std::pair<std::map<u64, std::vector<Bytes>>, std::map<u64, UserSite>> judged_;
   size_t cursor_ = 0;
+  Audience searched_for_ = Audience::kEveryone;
 };
 
 }  // namespace cudaext

@@ -95,6 +95,11 @@ void Publisher::review(const Catalog& catalog) {
   reviewed_ = catalog.generation();
 }
 
+bool Publisher::has_shown(const CodePlace& place) const {
+  const auto state = states_.find(place.module->id());
+  return state != states_.end() && state->second.shown.contains(place.function);
+}
+
 bool Publisher::has_work(const Catalog& catalog) {
   review(catalog);
   return any_pending_ || !stale_.empty();

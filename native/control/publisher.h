@@ -25,6 +25,7 @@ class Publisher {
   void require(const Module& module);
   /// Makes again the files that name the source file `path`.
   void refresh_source(const std::string& path, const Catalog& catalog);
+  bool has_shown(const CodePlace& place) const;
   /// Whether there are files to add or remove.
   bool has_work(const Catalog& catalog);
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "control/events.h"
+#include "control/focus.h"
 #include "control/stepper.h"
 #include "control/stop.h"
-#include "view/focus.h"
 
 namespace cudaext {
 

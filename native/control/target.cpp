@@ -94,6 +94,16 @@ void Target::select_fault() {
 
 std::optional<Fault> Target::fault() { return control_ ? control_->fault() : dump_fault_; }
 
+bool Target::focus_has_symbols() {
+  LaneView* view = focus_->view();
+  if (view == nullptr) return false;
+  for (size_t frame = 0; frame < view->stack().pcs().size(); ++frame) {
+    const CodePlace place = view->stack().place(frame);
+    if (place && !workspace_.publisher.has_shown(place)) return false;
+  }
+  return true;
+}
+
 LiveDevice& Target::live() {
   if (!driver_) throw Unavailable("That needs a running program; this is a GPU core dump.");
   return static_cast<LiveDevice&>(*device_);

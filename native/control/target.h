@@ -22,6 +22,8 @@ class Target {
   void select(LaneId lane);
   void select_fault();
   std::optional<Fault> fault();
+  /// Whether gdb has been given every frame of the focus.
+  bool focus_has_symbols();
 
   /// Null for a dump.
   RunControl* control() { return control_.get(); }

@@ -1,6 +1,6 @@
 #include "query/scan.h"
 
-#include "remote/agent.h"
+#include "view/agent.h"
 #include "view/lane_view.h"
 
 namespace cudaext {

@@ -200,7 +200,7 @@ void Stub::resume(const std::vector<Request::Action>& actions) {
 }
 
 void Stub::resume_service(const Request::Action& action) {
-  if (action.verb == 'c') {
+  if (action.verb == 'c' || (watching && action.verb != 't' && service_pc_ != host::kServicePc)) {
     service_pc_ = 0;
     if (thread(kFocusThread).state == Thread::kAbsent)
       queue_stop(kFocusThread, Stop::kTrap, "library:;");
@@ -215,7 +215,8 @@ void Stub::resume_service(const Request::Action& action) {
 void Stub::resume_focus(const Request::Action& action) {
   if (action.verb == 't') return report(control() != nullptr ? control()->interrupt() : Stop{});
   cause_ = Cause::kNone;
-  stepping_ = action.verb != 'c';
+  stepping_ = action.verb != 'c' && !(watching && (target_ == nullptr || !target_->focus().lane()));
+  single_step_ = stepping_ && action.range.empty();
   focus_has_run_ = true;
   if (std::exchange(failure_owed_, false)) {
     report_failure();
@@ -223,7 +224,7 @@ void Stub::resume_focus(const Request::Action& action) {
     // A dump cannot run. After a failure, the thread idles while the host goes on.
     if (target_ != nullptr) report({Cause::kDump, 0, {}});
     abandon_step();
-  } else if (action.verb == 'c') {
+  } else if (!stepping_) {
     control()->proceed(action.signal);
   } else {
     control()->step(action.range);
@@ -255,7 +256,9 @@ void Stub::queue_stop(i64 id, u32 signal, const char* reason) {
 }
 
 Service Stub::service() {
-  if (service_pc_ != 0) return service_overtaken_ ? Service::kStopped : Service::kBusy;
+  // While gdb steps a thread off a breakpoint, it leaves every other stop unhandled.
+  const bool ignored = service_overtaken_ || (single_step_ && focus_runs());
+  if (service_pc_ != 0) return ignored ? Service::kStopped : Service::kBusy;
   const bool ready = thread(kServiceThread).state == Thread::kRunning &&
                      workspace_.breakpoints.has(host::kServicePc);
   return ready ? Service::kAvailable : Service::kStopped;

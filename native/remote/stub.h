@@ -51,6 +51,11 @@ class Stub {
   void expect_host_stop() { host_stopping_ = true; }
   bool was_detached() const { return detached_; }
 
+  /// Whether the GPU can get no further until gdb next handles an event.
+  bool waits_for_gdb() { return !focus_runs() || service_pc_ != 0; }
+  /// A software watchpoint has gdb step every thread. Those with nothing to step then just run.
+  bool watching = false;
+
  private:
   struct Thread {
     enum State : u8 { kAbsent, kRunning, kReported, kStopped } state = kAbsent;
@@ -89,6 +94,7 @@ class Stub {
   std::deque<std::pair<i64, std::string>> stops_;
   bool notified_ = false;
   bool stepping_ = false;
+  bool single_step_ = false;
   bool focus_has_run_ = false;
   bool failure_owed_ = false;
 };

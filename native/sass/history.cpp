@@ -106,6 +106,9 @@ class History::Evaluation {
   bool survives(u64 at, File file, u32 number) const {
     if (at > now_.pc || now_.pc >= history_.function_.high) return false;
     for (; at < now_.pc; at += kSize) {
+      // The lane may have gone further on, and come back.
+      const auto join = history_.joins_.find(at + kSize);
+      if (join != history_.joins_.end() && join->second > now_.pc) return false;
       const Instruction in = fetch(at);
       const Flow flow = in.flow();
       const bool forward = flow == Flow::kBranch && in.target(at) > at;
@@ -241,7 +244,7 @@ History::History(Decode decode, Range function, u32 architecture)
     if (!in || in->flow() == Flow::kUnknown) {
       can_recompute_ = false;
     } else if (in->flow() == Flow::kBranch) {
-      joins_.insert(in->target(pc));
+      joins_[in->target(pc)] = pc;
     }
   }
 }

@@ -34,7 +34,7 @@ class History {
   class Evaluation;
   Decode decode_;
   Range function_;
-  std::set<u64> joins_;
+  std::map<u64, u64> joins_;  ///< Each branch target, with the last branch that goes there.
   bool can_recompute_;
 };
 

@@ -6,6 +6,33 @@
 
 namespace cudaext {
 
+namespace {
+
+bool is_octal(std::string_view digits) {
+  return digits.size() == 3 && digits.find_first_not_of("01234567") == std::string_view::npos;
+}
+
+/// The compiler writes bytes outside ASCII as `\303`. Then ptxas takes the last of those
+/// backslashes, if the file's own name has one, for the end of the directory.
+std::string file_path(std::string_view directory, std::string_view name) {
+  std::string written(name.starts_with('/') ? "" : directory);
+  const size_t last = written.rfind('\\');
+  const bool cut = last != std::string::npos && last + 4 == written.size() &&
+                   is_octal(name.substr(0, 3)) && (name[0] == '2' || name[0] == '3');
+  if (!written.empty() && !written.ends_with('/')) written += cut ? '\\' : '/';
+  written += name;
+  std::string path;
+  for (size_t at = 0; at < written.size(); ++at) {
+    const std::string digits = written.substr(at + 1, 3);
+    const bool escape = written[at] == '\\' && is_octal(digits);
+    path += escape ? static_cast<char>(std::stoi(digits, nullptr, 8)) : written[at];
+    if (escape) at += digits.size();
+  }
+  return path;
+}
+
+}  // namespace
+
 /// Runs one line program.
 class LineTable::Parser {
  public:
@@ -40,11 +67,9 @@ class LineTable::Parser {
       const u64 directory = header.uleb();
       header.uleb();
       header.uleb();
-      std::string path;
-      if (directory < directories.size() && !name.starts_with('/')) path = directories[directory];
-      if (!path.empty() && !path.ends_with('/')) path += '/';
       files_.push_back(table_.files_.size());
-      table_.files_.push_back(path.append(name));
+      table_.files_.push_back(
+          file_path(directory < directories.size() ? directories[directory] : "", name));
     }
     if (files_.empty()) {  // The table of PTX lines lists no file.
       files_.push_back(table_.files_.size());

@@ -5,7 +5,7 @@ import re
 
 import gdb
 
-from cudaext_gdb import process, settings
+from cudaext_gdb import launch_stubs, process, settings
 from cudaext_gdb.guest import frames, select_inferior, selection_kept, warn
 from cudaext_gdb.session import current
 
@@ -67,8 +67,10 @@ def present() -> None:
         name = frame.name() or ""
         ours = library.startswith(("libcuda.", "libcudart.", "libcudadebugger."))
         unnamed = not name and not library  # A static runtime's own functions.
+        stub = launch_stubs.in_cuda_file(frame.pc()) and launch_stubs.is_kernel_stub(frame.pc())
         if not (
             ours
+            or stub
             or unnamed
             or name == function
             or _CUDA_FUNCTION.match(name)

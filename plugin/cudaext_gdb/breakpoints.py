@@ -1,15 +1,17 @@
 """Makes the user's breakpoints mean the GPU's code, and tells the engine about them."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator
+from typing import cast
 
 import gdb
 
 from cudaext import _native, linespec
 from cudaext_gdb import launch_stubs
-from cudaext_gdb.guest import quoted, run, select_inferior, selection_kept
+from cudaext_gdb.guest import define_hook, quoted, run, select_inferior, selection_kept
 from cudaext_gdb.process import Hook
 from cudaext_gdb.session import current
 
@@ -25,6 +27,8 @@ class Known:
         #: Whether it has had a location on the GPU, or in a host stub that stands for one.
         self.meant_for_gpu = False
         self.hits_before_run = 0
+        #: Launches may have gone by unseen before it was set, or before the driver was engaged.
+        self.set_late = current.state != "none"
         self.gpu_locations: dict[int, bool] = {}
         self.disabled_by_user: set[int] = set()
         self.false_on_host: dict[int, bool] = {}
@@ -35,8 +39,7 @@ known: dict[int, Known] = {}
 #: A location or condition was resolved with the host selected, and the GPU needs its own.
 need_reset = False
 _updating = False
-_printers: list[int] = []
-_skips_dim3 = False
+_prepared = False
 
 
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
@@ -45,15 +48,18 @@ def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
 
 def prepare_for(objfile: gdb.Objfile) -> None:
     """Let conditions name threadIdx and its kin, once there is host code that launches kernels."""
-    global _skips_dim3
+    global _prepared
     if objfile.owner is not None or not launch_stubs.embeds_gpu_code(objfile.filename):
         return
     declarations = current.store("built-ins", _native.builtin_declarations())
     if not any(o.username == declarations for o in gdb.objfiles()):
         run(f"add-symbol-file -readnow {quoted(declarations)}")
-    if not _skips_dim3:  # Or `step` on a launch would go through dim3's constructor first.
-        _skips_dim3 = True
+    if not _prepared:
+        _prepared = True
+        # Or `step` on a launch would go through dim3's constructor first.
         run("skip -rfunction ^dim3::dim3")
+        define_hook("save hook-breakpoints", "breakpoints.before_save")
+        define_hook("save hookpost-breakpoints", "breakpoints.after_save")
 
 
 def on_change(breakpoint: gdb.Breakpoint) -> None:
@@ -86,6 +92,8 @@ def on_delete(breakpoint: gdb.Breakpoint) -> None:
 
 
 def refresh() -> None:
+    if current.state == "live":
+        _note_dprintfs()
     for breakpoint in (*gdb.breakpoints(), *(entry.breakpoint for entry in known.values())):
         on_change(breakpoint)
     _tell_engine()
@@ -95,6 +103,7 @@ def start_run() -> None:
     for entry in known.values():
         entry.hits_before_run = entry.breakpoint.hit_count
         entry.false_on_host.clear()
+        entry.set_late = gdb.selected_inferior().was_attached
 
 
 def wants_gpu() -> bool:
@@ -126,6 +135,7 @@ def _review(entry: Known) -> None:
             entry.filters.clear()
             with _selected(location):
                 wrong = _slid_into_another_function(entry, location)
+            wrong = wrong or (_slid(entry, location) and _is_host_line(entry))
             if location.enabled != (wanted := not wrong and address not in entry.disabled_by_user):
                 location.enabled = wanted
         entry.meant_for_gpu |= location.enabled
@@ -168,6 +178,10 @@ def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
             current.active and current.engine.place(address)
         )
         return bool(on_gpu) or entry.meant_for_gpu
+    if _slid(entry, location) and any(
+        _on_gpu(other) and not _slid(entry, other) for other in entry.breakpoint.locations
+    ):
+        return True
     if address not in entry.false_on_host:
         with _selected(location):
             entry.false_on_host[address] = (
@@ -176,10 +190,22 @@ def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
                 and (
                     launch_stubs.is_kernel_stub(address)
                     or launch_stubs.is_device_function_shell(address)
+                    or (_slid(entry, location) and _in_device_lambda(entry, location))
                     or (_slid_into_another_function(entry, location) and _is_code(entry, location))
                 )
             )
     return entry.false_on_host[address]
+
+
+def _is_host_line(entry: Known) -> bool:
+    return any(
+        not (_on_gpu(other) or _slid(entry, other) or _false_on_host(entry, other))
+        for other in entry.breakpoint.locations
+    )
+
+
+def _slid(entry: Known, location: gdb.BreakpointLocation) -> bool:
+    return bool(entry.spec.line and location.source and location.source[1] != entry.spec.line)
 
 
 def _slid_into_another_function(entry: Known, location: gdb.BreakpointLocation) -> bool:
@@ -188,11 +214,23 @@ def _slid_into_another_function(entry: Known, location: gdb.BreakpointLocation) 
     Host and GPU each lack the other's lines, and the GPU lacks those of kernels not yet loaded.
     """
     line = entry.spec.line
-    if line is None or location.source is None or location.source[1] == line:
+    if line is None or not _slid(entry, location):
         return False
     block = launch_stubs.function_block(location.address)
     # The line before a function's name can be the start of its declaration.
     return block is not None and block.function is not None and line < block.function.line - 1
+
+
+def _in_device_lambda(entry: Known, location: gdb.BreakpointLocation) -> bool:
+    """The host has no code for its body, so a line in it slides on within the host function."""
+    import linecache
+
+    before = "".join(linecache.getlines(location.fullname or "")[: (entry.spec.line or 1) - 1])
+    _, *bodies = re.split(r"\]\s*__device__\b", before)
+    depths = itertools.accumulate(
+        (c == "{") - (c == "}") for c in "".join(bodies[-1:]) if c in "{}"
+    )
+    return min(depths, default=0) > 0
 
 
 def _is_code(entry: Known, location: gdb.BreakpointLocation) -> bool:
@@ -203,19 +241,50 @@ def _is_code(entry: Known, location: gdb.BreakpointLocation) -> bool:
     return not re.match(r"\s*(//|/?\*|#|\n)", text)
 
 
-def note_printers() -> None:
-    """gdb's Python hears nothing of `dprintf`, so look for those before each resume."""
-    table = run("info breakpoints")
-    rows = re.findall(r"^\d+ +dprintf .*(?:\n(?!\d+ ).*)*", table, re.MULTILINE)
-    found = [int(address, 16) for row in rows for address in re.findall(r" (0x[0-9a-f]+) in ", row)]
-    _printers[:] = [address for address in found if current.engine.place(address)]
+def before_resume() -> None:
+    _note_dprintfs()
     _tell_engine()
+    watched = any(it.type == gdb.BP_WATCHPOINT and it.enabled for it in gdb.breakpoints())
+    current.engine.set_watching(watched)
+
+
+def _note_dprintfs() -> None:
+    from cudaext_gdb import dprintf
+
+    for found in dprintf.all_now():
+        on_change(cast(gdb.Breakpoint, found))
+    for number in [n for n, entry in known.items() if not entry.breakpoint.is_valid()]:
+        del known[number]
+
+
+def before_save() -> None:
+    """`save breakpoints` would record the host stubs that we disable, as `disable $bpnum.1`.
+
+    gdb reads that back as disabling the whole breakpoint.
+    """
+    global _updating
+    if current.busy:
+        return
+    _updating = True
+    try:
+        for entry in known.values():
+            for location in entry.breakpoint.locations if entry.meant_for_gpu else ():
+                if not _on_gpu(location):
+                    with contextlib.suppress(gdb.error):  # Its condition is invalid there.
+                        location.enabled = True
+    finally:
+        _updating = False
+
+
+def after_save() -> None:
+    if not current.busy:
+        refresh()
 
 
 def _tell_engine() -> None:
     if current.state != "live":
         return
-    sites = dict.fromkeys(_printers, (True, b""))
+    sites: dict[int, tuple[bool, bytes]] = {}
     for entry in known.values():
         breakpoint = entry.breakpoint
         judged = bool(breakpoint.condition) or hasattr(breakpoint, "stop")

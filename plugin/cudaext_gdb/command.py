@@ -1,5 +1,6 @@
 """The shape that all of our commands share."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -19,10 +20,10 @@ def help_text(body: object) -> str:
 
 class _Command(gdb.Command):
     def __init__(
-        self, name: str, body: Callable[[str], None], completer: Completer, prefix: bool
+        self, name: str, body: Callable[[str], None], completers: list[Completer], prefix: bool
     ) -> None:
         self.__doc__ = help_text(body)
-        self._body, self._completer = body, completer
+        self._body, self._completers = body, completers
         super().__init__(
             name,
             gdb.COMMAND_STATUS if name.startswith("info") else gdb.COMMAND_RUNNING,
@@ -35,10 +36,15 @@ class _Command(gdb.Command):
             self._body(argument.strip())
 
     def complete(self, text: str, word: str | None) -> int | list[str]:
-        if isinstance(self._completer, int):
-            return self._completer
-        with as_gdb_errors():
-            return sorted({each for each in self._completer() if each.startswith(word or "")})
+        # gdb first asks with no word, to learn where words break.
+        word = re.split(r"[^\w:]", text)[-1] if word is None else word
+        for completer in self._completers:
+            if isinstance(completer, int):
+                return completer
+            with as_gdb_errors():
+                if found := {each for each in completer() if each.startswith(word)}:
+                    return sorted(found)
+        return gdb.COMPLETE_NONE
 
 
 def refuse_arguments(name: str, argument: str) -> None:
@@ -46,13 +52,14 @@ def refuse_arguments(name: str, argument: str) -> None:
         raise gdb.GdbError(f'"{name}" takes no argument.')
 
 
-def command(
-    name: str, completer: Completer = gdb.COMPLETE_NONE, prefix: bool = False
-) -> Callable[[_Body], _Body]:
-    """Register a function of the argument text as a command. Its docstring is the help."""
+def command(name: str, *completers: Completer, prefix: bool = False) -> Callable[[_Body], _Body]:
+    """Register a function of the argument text as a command. Its docstring is the help.
+
+    The first of `completers` that has anything to offer is used.
+    """
 
     def register(body: _Body) -> _Body:
-        _Command(name, body, completer, prefix)
+        _Command(name, body, list(completers), prefix)
         return body
 
     return register

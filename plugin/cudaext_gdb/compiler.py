@@ -124,14 +124,17 @@ class Compiler:
         return kind.strip_typedefs().target()
 
     def _ask_gdb(self, text: str) -> Code:
+        command = f"maint agent-eval {self._at}{text}"
+        if self._at:  # The program may be running, and this keeps a failure from gdb 13's notice.
+            thread = gdb.selected_thread()
+            command = f"thread apply {thread.inferior.num}.{thread.num} -q -s {command}"
         try:
-            listings = bytecode.parse_listings(run(f"maint agent-eval {self._at}{text}"))
+            listings = bytecode.parse_listings(run(command))
         except gdb.error as error:
-            # With a linespec, the complaint may be about another of its PCs.
-            missing = "optimized out" in str(error) and not self._at
+            missing = "optimized out" in str(error)
             raise (_OptimizedOut if missing else Unsupported)(str(error)) from None
         if self._pc not in listings:
-            raise Unsupported("gdb compiled it for another PC")
+            raise Unsupported("gdb has not compiled it for this PC")
         return bytecode.fill(listings[self._pc], self._holes)
 
     def _hole(self, code: Code, kind: str = "int") -> str:

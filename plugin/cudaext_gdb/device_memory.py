@@ -12,7 +12,7 @@ from cudaext import _native, arrays, npy
 from cudaext.files import replacing
 from cudaext.render import plural
 from cudaext_gdb import scalars, scans
-from cudaext_gdb.guest import say, setting
+from cudaext_gdb.guest import no_calls, say
 from cudaext_gdb.session import current
 
 _BYTES_AT_ONCE = 1 << 20
@@ -92,7 +92,7 @@ def _array(words: str, usage: str) -> DeviceArray:
         depth += (words[index] in ")]") - (words[index] in "([")
         if depth == 0 and words[index] in " \t,":
             pointer, count = words[:index].rstrip(" \t,"), words[index + 1 :]
-            with setting("may-call-functions", False):
+            with no_calls():
                 return DeviceArray(gdb.parse_and_eval(pointer), gdb.parse_and_eval(count))
     raise gdb.GdbError(usage)
 

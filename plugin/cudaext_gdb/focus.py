@@ -1,13 +1,14 @@
 """Which GPU thread gdb's one GPU thread stands for."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import gdb
 
 from cudaext import _native
-from cudaext.coordinates import Dim3, Selection, show, unflatten
+from cudaext.coordinates import Dim3, Selection, parse_selection, show, unflatten
 from cudaext_gdb import gpu_inferior, symbols
 from cudaext_gdb.guest import run, select_inferior, selection_kept
 from cudaext_gdb.session import current
@@ -57,6 +58,13 @@ def position() -> Position | None:
     """Return the GPU thread in focus, whether or not gdb has it selected."""
     found = current.engine.focus() if current.active else None
     return locate(*found) if found else None
+
+
+def parse(text: str) -> Selection:
+    """Read focus words, whose numbers may be convenience variables."""
+    return parse_selection(
+        re.sub(r"\$\w+", lambda name: str(int(gdb.parse_and_eval(name[0]))), text)
+    )
 
 
 def make_filter(selection: Selection) -> _native.Filter:
@@ -149,7 +157,7 @@ def move(lane: _native.Lane | None) -> None:
         current.host_thread = gdb.selected_thread() or current.host_thread
     current.gpu_thread().switch()
     forget_cached_state()
-    symbols.sync(False)
+    symbols.sync_focus(False)
     rename()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext_gdb import symbols
+from cudaext_gdb import host_commands, symbols
 from cudaext_gdb.guest import (
     blocked,
     define_hook,
@@ -82,7 +82,7 @@ def _lift_breakpoints(thread: gdb.InferiorThread, gpu: gdb.Inferior) -> None:
     """Take the host's breakpoints out: gdb 15 to 17 loop forever if we connect with them in.
 
     `disconnect` in an unconnected inferior does that, then fails. `thread apply -s` swallows the
-    failure, which gdb 13 would otherwise take as a reason to show the prompt.
+    failure.
     """
     run(f"thread apply {thread.inferior.num}.{thread.num} -q -s {_LIFT} {gpu.num}")
 
@@ -104,6 +104,7 @@ def _connect(running: bool) -> gdb.Inferior:
     if gpu.progspace.filename is None:
         run(f"file -readnow {quoted(current.store('GPU', _native.idle_symbols()))}")
     if _service is None:
+        host_commands.install()
         gdb.execute(f"define {_LIFT}\ninferior $arg0\ndisconnect\nend")
         _service = _Service("-qualified cudaext_service", internal=True)
     if thread is not None and running:
@@ -140,12 +141,20 @@ def attach(pid: int, leave_running: bool) -> None:
         current.engine.prepare(pid, leave_running, True)
         _connect(running=False)
         symbols.sync(False)
-        name_threads()
+
+
+def on_new_thread(event: gdb.NewThreadEvent) -> None:
+    if event.inferior_thread.inferior == current.gpu:
+        _name(event.inferior_thread, "GPU")
+
+
+def _name(thread: gdb.InferiorThread, focus: str) -> None:
+    thread.name = focus if thread.ptid[1] == _native.FOCUS_THREAD else "GPU events"
 
 
 def name_threads(focus: str = "GPU") -> None:
     for thread in current.gpu.threads() if current.gpu else ():
-        thread.name = focus if thread.ptid[1] == _native.FOCUS_THREAD else "GPU events"
+        _name(thread, focus)
 
 
 def end() -> None:

@@ -6,7 +6,7 @@ import re
 import gdb
 
 from cudaext import _native
-from cudaext.coordinates import WORDS, Selection, merge_ranges, parse_selection
+from cudaext.coordinates import WORDS, Selection, merge_ranges
 from cudaext.render import format_ranges, plural
 from cudaext_gdb import focus, stops, survey
 from cudaext_gdb.guest import say
@@ -19,10 +19,11 @@ def _split(argument: str, default: Selection, usage: str) -> tuple[_native.Filte
     given = re.fullmatch(rf"((?:all|{'|'.join(WORDS)})\b.*?\s|)--(?:\s+(.*))?", argument)
     if given:
         words, text = given[1].strip(), given[2] or ""
-        selection = {} if words == "all" else parse_selection(words) or default
+        selection = {} if words == "all" else focus.parse(words) or default
     if not text:
         raise gdb.GdbError(f"Usage: {usage}")
-    current.require()
+    if not current.require().warp_count():
+        raise gdb.GdbError("No kernel is running on the GPU.")
     return focus.make_filter(selection), text
 
 
@@ -66,6 +67,12 @@ def each(argument: str) -> None:
     for answer in ordered:
         if not answer.is_value:
             row(f"<{answer.text}>", answers[answer])
+    _hint(answers)
+
+
+def _hint(answers: dict[survey.Answer, list[Span]]) -> None:
+    if list(answers) == [survey.OUT_OF_SCOPE]:
+        say('No thread knows those names. Check them, and that a filter ends with "--".')
 
 
 def find(argument: str) -> None:
@@ -81,6 +88,7 @@ def find(argument: str) -> None:
     for answer, spans in answers.items():
         if not answer.is_value:
             say(f"Not known in {plural(survey.count(spans), 'thread')}: {answer.text}.")
+    _hint(answers)
     if found:
         survey.visit(min(found), min(found).first)
         gdb.execute("frame")

@@ -18,7 +18,10 @@ EXPECTED = (_native.Error, gdb.error, gdb.GdbError, OSError)
 
 
 def run(command: str) -> str:
-    """Run a gdb command without showing its output."""
+    """Run a gdb command without showing its output.
+
+    While the program runs, it must not fail: gdb 13 takes that as a reason to show the prompt.
+    """
     return gdb.execute(command, to_string=True)
 
 
@@ -28,10 +31,8 @@ def yield_to_ctrl_c() -> None:
 
 def define_hook(name: str, function: str) -> None:
     """Have a command hook call one of our functions, unless the user has that hook already."""
-    with contextlib.suppress(gdb.error):
-        if run(f"show user {name}"):
-            return
-    gdb.execute(f"define {name}\npython __import__('cudaext_gdb').{function}()\nend")
+    if f'User command "{name}"' not in run("show user"):
+        gdb.execute(f"define {name}\npython __import__('cudaext_gdb').{function}()\nend")
 
 
 def quoted(path: str) -> str:
@@ -95,6 +96,17 @@ def setting(name: str, value: bool | str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def no_calls() -> Iterator[None]:
+    try:
+        with setting("may-call-functions", False):
+            yield
+    except gdb.error as error:
+        if "may-call-functions" not in str(error):
+            raise
+        raise gdb.GdbError("This command cannot call the program's functions.") from None
+
+
+@contextlib.contextmanager
 def blocked(*signals: int) -> Iterator[None]:
     """Hold signals back from this thread, and for good from any thread that it starts."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
@@ -105,8 +117,9 @@ def blocked(*signals: int) -> Iterator[None]:
 
 
 def set_to(name: str, value: object) -> None:
-    word = {True: "on", False: "off", None: "auto"}.get(value, value)  # type: ignore[call-overload]
-    run(f"set {name} {word}")
+    if isinstance(value, bool):
+        value = "on" if value else "off"
+    run(f"set {name} {value}")
 
 
 def select_inferior(inferior: gdb.Inferior) -> None:
@@ -134,9 +147,14 @@ def selection_kept(frame: bool = True) -> Iterator[None]:
             select_inferior(inferior)
         elif gdb.selected_thread() is not thread:
             thread.switch()
-        if level:
-            with contextlib.suppress(gdb.error), setting("suppress-cli-notifications", True):
-                run(f"select-frame level {level}")
+        select_frame(level)
+
+
+def select_frame(level: int) -> None:
+    """After a switch of thread, which selects frame 0."""
+    if level:
+        with contextlib.suppress(gdb.error), setting("suppress-cli-notifications", True):
+            run(f"select-frame level {level}")
 
 
 def enclosing_function(block: gdb.Block | None) -> gdb.Block | None:

@@ -15,6 +15,7 @@ def install() -> None:
     events = gdb.events
     events.new_objfile.connect(guarded(lifecycle.on_new_objfile))
     events.new_objfile.connect(guarded(breakpoints.on_new_objfile))
+    events.new_thread.connect(guarded(gpu_inferior.on_new_thread))
     events.cont.connect(guarded(lifecycle.on_continue))
     events.cont.connect(guarded(stops.on_continue))
     events.stop.connect(guarded(stops.on_stop))

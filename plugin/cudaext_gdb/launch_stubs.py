@@ -10,7 +10,7 @@ import gdb
 from cudaext import _native
 from cudaext_gdb.guest import enclosing_function
 
-_LAUNCH_CALL = re.compile(r"\b(?:call|jmp)\w*\s.*<\w*?(?:device_stub_|__cuda(Pop|Push)Call)")
+_LAUNCH_CALL = re.compile(r"\b(?:call|jmp)\w*\s.*<.*?(?:device_stub_|__cuda(Pop|Push)Call)")
 _LONGEST = 400
 
 

@@ -1,6 +1,7 @@
 """Follows a program from its start to its end, and brings the GPU in and out with it."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 import gdb
@@ -26,7 +27,9 @@ MAX_UNPACKED = 64 << 30
 _DUMP_PID = 2**22 + 1
 
 _watches: dict[int, Watch] = {}
-_schedule_before: object = None
+#: One resume must cover both the host and the GPU, which has no hardware watchpoints.
+_LIVE_SETTINGS = {"schedule-multiple": True, "remote hardware-watchpoint-limit": 0}
+_settings_before: dict[str, object] = {}
 _exiting = False
 _attach_owed = False
 #: The host has been stopped on its way out, because the GPU has a fault to report.
@@ -42,6 +45,7 @@ def _watch_selected() -> None:
         return  # While attaching with no executable, gdb would cut addresses to 32 bits.
     if current.state == "none":
         current.saw_cuda, current.start_failure, current.late_fault = False, None, None
+        current.stopped_at_launch = False
         sources.forget_run()
         breakpoints.start_run()
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has died already.
@@ -157,7 +161,6 @@ def attach() -> None:
 
 @contextlib.contextmanager
 def _starting(graphs: bool) -> Iterator[None]:
-    global _schedule_before
     from cudaext_gdb import api_failures
 
     try:
@@ -168,8 +171,9 @@ def _starting(graphs: bool) -> Iterator[None]:
         current.engine.close_target()
         warn(f"The GPU cannot be debugged: {current.start_failure}. Host debugging goes on.")
         return
-    _schedule_before = gdb.parameter("schedule-multiple")
-    set_to("schedule-multiple", True)  # So that every resume is of both the host and the GPU.
+    for name, value in _LIVE_SETTINGS.items():
+        _settings_before[name] = gdb.parameter(name)
+        set_to(name, value)
     breakpoints.refresh()
     api_failures.update()
 
@@ -200,7 +204,6 @@ def _on_program_exit() -> bool:
 
 def _finish() -> None:
     """Take the GPU out, whichever side has ended."""
-    global _schedule_before
     from cudaext_gdb import api_failures
 
     state, current.state = current.state, "none"
@@ -220,9 +223,8 @@ def _finish() -> None:
     finally:
         if state in ("live", "dump"):
             current.engine.close_target()
-        if _schedule_before is not None:
-            set_to("schedule-multiple", _schedule_before)
-            _schedule_before = None
+        while _settings_before:
+            set_to(*_settings_before.popitem())
         if not _exiting:
             gpu_inferior.end()
 
@@ -271,7 +273,11 @@ def on_gdb_exiting(_: gdb.GdbExitingEvent) -> None:
 def open_dump(path: str) -> None:
     if current.state in ("live", "dormant"):
         raise gdb.GdbError('A CUDA program is being debugged. "kill" or "detach" it first.')
+    if not os.path.exists(path):  # A slip of the finger should not cost the dump that is open.
+        raise gdb.GdbError(f'Cannot open GPU core dump "{path}": No such file or directory.')
     _finish()
+    if gdb.selected_inferior() == current.gpu:
+        select_inferior(min(gdb.inferiors(), key=lambda inferior: inferior.num))
     current.start_failure = current.late_fault = None
     try:
         current.engine.open_dump(path, current.directory, MAX_UNPACKED)

@@ -1,12 +1,13 @@
 """Pretty-printers for the host's handles on device memory."""
 
+import os
 import re
 from collections.abc import Iterator
 
 import gdb
 
 from cudaext_gdb import scalars
-from cudaext_gdb.guest import EXPECTED
+from cudaext_gdb.guest import EXPECTED, warn
 from cudaext_gdb.session import current
 
 _VECTOR = re.compile(r"thrust::(\w+::)*device_vector<.*>")
@@ -28,18 +29,40 @@ def _gpu_is_stopped() -> bool:
     return current.active and not current.busy and not current.gpu_thread().is_running()
 
 
-def _is_device_address(address: int) -> bool:
+def _is_reserved(address: int) -> bool:
     """The driver reserves device addresses in the host with a mapping that allows no access."""
     global _reserved
-    if current.state != "live" or gdb.selected_inferior() != current.host or not _gpu_is_stopped():
+    if gdb.selected_inferior() != current.host:
         return False
     if _reserved is None:
         with open(f"/proc/{gdb.selected_inferior().pid}/maps", "rb") as file:
             found = re.findall(rb"^(\w+)-(\w+) ---", file.read(), re.MULTILINE)
         _reserved = [range(int(low, 16), int(high, 16)) for low, high in found]
-    return any(address in each for each in _reserved) and bool(
-        current.engine.read_global(address, 1)
+    return any(address in each for each in _reserved)
+
+
+def _is_device_address(address: int) -> bool:
+    return (
+        _is_reserved(address) and _gpu_is_stopped() and bool(current.engine.read_global(address, 1))
     )
+
+
+def undo_write(address: int, size: int) -> None:
+    """A write to device memory lands in the host's empty mapping, where reads would find it."""
+    if _is_reserved(address):
+        with open(f"/proc/{gdb.selected_inferior().pid}/mem", "r+b", buffering=0) as memory:
+            os.pwrite(memory.fileno(), bytes(size), address)
+        warn("Nothing was written: the host cannot reach that memory. Select a GPU thread first.")
+
+
+class _Unknown:
+    """With the driver not engaged, there is only the mapping to go by."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def to_string(self) -> str:
+        return self._text
 
 
 class _Pointer:
@@ -104,7 +127,10 @@ class _Vector:
                 yield f"[{start + n}]", gdb.Value(data[n * width : (n + 1) * width], self._element)
 
 
-def choose(value: gdb.Value) -> _Pointer | _Pointee | _Vector | None:
+_Printer = _Pointer | _Pointee | _Vector | _Unknown
+
+
+def choose(value: gdb.Value) -> _Printer | None:
     """Return our printer for `value`, unless there is none or one of the user's wants it."""
     try:
         printer = _ours(value)
@@ -121,13 +147,19 @@ def choose(value: gdb.Value) -> _Pointer | _Pointee | _Vector | None:
     return printer
 
 
-def _ours(value: gdb.Value) -> _Pointer | _Pointee | _Vector | None:
+def _ours(value: gdb.Value) -> _Printer | None:
     kind = value.type.strip_typedefs()
     if current.on_gpu():
         return None
     if kind.code == gdb.TYPE_CODE_STRUCT and _VECTOR.fullmatch(kind.unqualified().name or ""):
         return _Vector(value)
-    if current.state != "live" or kind.code in (*scalars.REFERENCES, gdb.TYPE_CODE_FUNC):
+    if current.host is None or kind.code in (*scalars.REFERENCES, gdb.TYPE_CODE_FUNC):
+        return None
+    if current.state == "dormant":
+        if (address := value.address) is not None and _is_reserved(int(address)):
+            return _Unknown("<probably device memory: read it with $gpu(PTR, COUNT)>")
+        if kind.code == gdb.TYPE_CODE_PTR and _is_reserved(int(value)):
+            return _Unknown(f"{int(value):#x} <probably device memory>")
         return None
     if (address := value.address) is not None and _is_device_address(int(address)):
         return _Pointee(value, int(address))

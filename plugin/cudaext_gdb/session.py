@@ -34,6 +34,7 @@ class Session:
         #: A fault that was found only as the program exited.
         self.late_fault: Fault | None = None
         self.launch_breaks = "none"
+        self.stopped_at_launch = False
         self.busy = 0
         #: Tells of a Ctrl-C that gdb cannot see for itself.
         self.interrupted: Callable[[], bool] | None = None

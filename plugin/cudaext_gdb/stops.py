@@ -1,7 +1,7 @@
 """What the user is told at a stop."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import gdb
 
@@ -21,7 +21,7 @@ def on_continue(_: gdb.ContinueEvent) -> None:
     if current.state == "live" and not current.busy and not _resumed:
         _resumed = True
         gpu_inferior.name_threads()  # gdb prints the name at a stop, before we can set it.
-        breakpoints.note_printers()
+        breakpoints.before_resume()
 
 
 def on_stop(event: gdb.StopEvent) -> None:
@@ -36,9 +36,11 @@ def on_stop(event: gdb.StopEvent) -> None:
         lifecycle.attach()
     if current.active:
         cause = current.engine.shown(current.on_gpu())
-        symbols.sync()
+        hit = event.breakpoints if isinstance(event, gdb.BreakpointEvent) else []
+        sync = symbols.sync_focus if hit and current.on_gpu() else symbols.sync
+        sync()
         if current.on_gpu():
-            _on_gpu(cause, isinstance(event, gdb.BreakpointEvent))
+            _on_gpu(cause, hit)
         else:
             _announced = None
             _on_host(interrupted)
@@ -47,7 +49,7 @@ def on_stop(event: gdb.StopEvent) -> None:
         step_into.follow(event)
 
 
-def _on_gpu(cause: str, at_breakpoint: bool) -> None:
+def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
     from cudaext_gdb import focus
 
     if cause == "dump":
@@ -61,10 +63,19 @@ def _on_gpu(cause: str, at_breakpoint: bool) -> None:
         current.late_fault = None
         focus.forget_cached_state()
         announce_fault()
+    elif hit and all(map(_is_silent, hit)):
+        focus.rename()
     else:
-        announce_focus(always=cause == "launch" or at_breakpoint)
+        announce_focus(always=cause == "launch" or bool(hit))
+    current.stopped_at_launch |= cause == "launch"
     for listener in list(listeners):
         listener(cause)
+
+
+def _is_silent(breakpoint: gdb.Breakpoint) -> bool:
+    return breakpoint.is_valid() and (
+        breakpoint.silent or (breakpoint.commands or "").startswith("silent\n")
+    )
 
 
 def announce_fault() -> None:

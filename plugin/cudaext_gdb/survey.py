@@ -13,7 +13,7 @@ from cudaext import _native, bytecode, expression
 from cudaext.coordinates import unflatten
 from cudaext_gdb import focus, scalars, scans
 from cudaext_gdb.compiler import ASK_GDB, Compiler
-from cudaext_gdb.guest import enclosing_function, setting
+from cudaext_gdb.guest import enclosing_function, frames, setting
 from cudaext_gdb.session import current
 
 _LARGEST_OBJECT = 4096
@@ -42,7 +42,7 @@ class Answer(NamedTuple):
 
 
 TRUE, FALSE = Answer("true"), Answer("false")
-_OUT_OF_SCOPE = Answer("out of scope", False)
+OUT_OF_SCOPE = Answer("out of scope", False)
 _OPTIMIZED_OUT = Answer("optimized out", False)
 _UNAVAILABLE = Answer("unavailable", False)
 
@@ -84,6 +84,9 @@ class Survey:
         self._left_to_gdb: list[Span] = []
         self._probes: dict[int, _Probe] = {}
         self._complaint = ""
+        #: The function that the user has gone up to, which is tried where the innermost fails.
+        frame = gdb.selected_frame() if current.on_gpu() else None
+        self._caller = frame.name() if frame and frame.level() else None
 
     def take(self, wanted: _native.Filter) -> dict[Answer, list[Span]]:
         """Return the threads that give each answer. The focus is left as it was."""
@@ -108,8 +111,8 @@ class Survey:
         """Settle the threads at one PC, or make their probe, by looking at the first of them."""
         visit(spans[0], spans[0].first)
         answer = self._evaluate()
-        if answer == _OUT_OF_SCOPE:
-            self._answers[answer] += spans
+        if answer == OUT_OF_SCOPE:
+            (self._left_to_gdb if self._caller else self._answers[answer]).extend(spans)
             return
         with contextlib.suppress(bytecode.Unsupported, RuntimeError):
             probe = self._compile(pc)
@@ -191,7 +194,12 @@ class Survey:
         for index, _ in scans.pieces(len(threads), 1, "threads"):
             span, thread = threads[index]
             visit(span, thread)
-            self._answers[self._evaluate()].append(span._replace(first=thread, last=thread))
+            answer = self._evaluate()
+            if answer == OUT_OF_SCOPE and self._caller:
+                for frame in [it for it in frames() if it.name() == self._caller][:1]:
+                    frame.select()
+                    answer = self._evaluate()
+            self._answers[answer].append(span._replace(first=thread, last=thread))
 
     def _evaluate(self) -> Answer:
         try:

@@ -18,13 +18,31 @@ _reset_files: list[str] = []
 _lost_displays: list[tuple[str, str]] = []
 
 
+def sync_focus(stopped: bool = True) -> None:
+    """Do only what the focus needs; the rest is done before the GPU next runs.
+
+    Once gdb gains symbols at a breakpoint, it warns at every command that it has lost its place.
+    """
+    if breakpoints.need_reset or not current.engine.focus_has_symbols():
+        sync(stopped)
+    else:
+        _pass_on_messages()
+
+
+def _pass_on_messages() -> None:
+    warnings, log = current.engine.take_messages()
+    for line in log:
+        say(line)
+    for text in warnings:
+        warn(text)
+
+
 def sync(stopped: bool = True) -> None:
     """Do what the engine has waiting. Call it at a stop, or from the service breakpoint."""
     engine, gpu = current.engine, current.gpu
     engine.request_service(False)
-    warnings, log = engine.take_messages()
-    for line in log:
-        say(line)
+    _pass_on_messages()
+    warnings = []
     pending, stale = engine.pending_modules(), engine.take_stale_files()
     if gpu is not None and (pending or stale or breakpoints.need_reset):
         with selection_kept(stopped):

@@ -6,7 +6,7 @@ import os
 import gdb
 
 from cudaext import _native, linespec
-from cudaext_gdb import breakpoints, settings
+from cudaext_gdb import breakpoints, settings, symbols
 from cudaext_gdb.breakpoints import Known
 from cudaext_gdb.commands.control import kernel_names
 from cudaext_gdb.guest import say, warn
@@ -28,7 +28,18 @@ def _silent() -> list[Known]:
         if entry.breakpoint.visible
         and entry.breakpoint.hit_count <= entry.hits_before_run
         and (entry.meant_for_gpu or entry.breakpoint.pending)
+        and not _left_to_a_script(entry)
     ]
+
+
+def _left_to_a_script(entry: Known) -> bool:
+    """gdb counts no hit where a Python breakpoint chooses not to stop."""
+    return (
+        hasattr(entry.breakpoint, "stop")
+        and current.state == "live"
+        and current.engine.has_target()
+        and any(current.engine.site_history(address)[1] for address in entry.gpu_locations)
+    )
 
 
 def _line(entry: Known, reason: str) -> str:
@@ -56,18 +67,31 @@ def at_exit(tell: bool) -> None:
         _verdicts[entry.breakpoint.number] = explain(entry)
         if tell and entry.breakpoint.enabled:
             warn(_line(entry, "never fired: " + _verdicts[entry.breakpoint.number]))
-    if tell and not silent and not current.saw_cuda and current.launch_breaks != "none":
-        warn("No launch was stopped at: " + _NO_CUDA)
+    if tell and (reason := _explain_launches()) and (current.saw_cuda or not silent):
+        warn(reason)
+
+
+def _explain_launches() -> str:
+    setting = current.launch_breaks
+    if setting == "none" or current.stopped_at_launch or current.failure:
+        return ""
+    if not current.saw_cuda:
+        return "No launch was stopped at: " + _NO_CUDA
+    return f'No launch was stopped at: none matched "cuda break-launch {setting}".'
 
 
 def command(argument: str) -> None:
+    if current.state == "dump":
+        raise gdb.GdbError("A GPU core dump does not run, so no breakpoint fires in it.")
+    if current.state == "live":
+        symbols.sync()
     entries = _silent()
     if argument:
         if not argument.isdecimal() or int(argument) not in breakpoints.known:
             raise gdb.GdbError(f'There is no breakpoint {argument}. "info breakpoints" lists them.')
         entries = [breakpoints.known[int(argument)]]
     if not entries:
-        say("No GPU or pending breakpoint is still waiting to fire.")
+        say(_explain_launches() or "No GPU or pending breakpoint is still waiting to fire.")
     ended = not any(inferior.pid for inferior in gdb.inferiors())
     for entry in entries:
         if (hits := entry.breakpoint.hit_count - entry.hits_before_run) > 0:
@@ -90,6 +114,11 @@ def explain(entry: Known) -> str:
         return f"the GPU cannot be debugged: {current.failure}."
     if not current.saw_cuda:
         return _NO_CUDA
+    if current.state == "live" and (withheld := current.engine.withheld()):
+        return (
+            f"its code may have run on GPU {withheld[0]}, which the driver withholds from "
+            "debuggers. Choose another with CUDA_VISIBLE_DEVICES."
+        )
     if addresses := [address for address, on in entry.gpu_locations.items() if on]:
         return _explain_resolved(entry, addresses)
     modules = [module for module in current.engine.modules() if not module.system]
@@ -101,15 +130,30 @@ def explain(entry: Known) -> str:
 def _explain_resolved(entry: Known, addresses: list[int]) -> str:
     condition = entry.breakpoint.condition
     history = [current.engine.site_history(address) for address in addresses]
-    if tested := sum(count for _, count in history):
-        return f'its condition "{condition}" was false in all {tested} threads that reached it.'
-    if condition and _all_invalid(entry):
-        return f'its condition "{condition}" has no meaning there; check the names in it.'
     place = current.engine.place(addresses[0])
     name = place.function if place else "its code"
+    if condition and _all_invalid(entry):
+        if any(
+            m.level != "full" for m in current.engine.modules() if place and m.id == place.module
+        ):
+            return f'its condition "{condition}" needs variables, and {name} was built without -G.'
+        return f'its condition "{condition}" has no meaning there; check the names in it.'
+    if condition and (tested := sum(count for _, count in history)):
+        return f'its condition "{condition}" was false in all {tested} threads that reached it.'
+    if _is_running(name):
+        return f"{name} is running, but no thread has reached that place since it was set."
     if any(ran for ran, _ in history):
         return f"a kernel was launched, but no thread reached that place in {name}."
+    if entry.set_late:
+        return f"no thread has reached that place in {name} since it was set."
     return f"{name} is loaded but was never launched, unless from a CUDA graph."
+
+
+def _is_running(kernel: str) -> bool:
+    host = current.host
+    if host is None or not host.threads() or current.gpu_thread().is_running():
+        return False
+    return any(resident.name == kernel for resident in current.engine.kernels())
 
 
 def _all_invalid(entry: Known) -> bool:
@@ -126,17 +170,28 @@ def _not_launched(function: _native.Function, module: _native.Module) -> str:
     return f"{function.name} is loaded, but no kernel that calls it was launched."
 
 
+def _template_arguments(name: str) -> str:
+    return name.partition("<")[2].rpartition(">")[0].replace(" ", "")
+
+
 def _explain_function(entry: Known, modules: list[_native.Module]) -> str:
     wanted = entry.spec.function or ""
     names = {linespec.last_identifier(name) or "" for name in kernel_names()}
+    arguments = _template_arguments(entry.breakpoint.location or "")
+    others = set()
     for module in modules:
         for function in current.engine.functions(module.id):
             names.add(name := linespec.last_identifier(function.name) or "")
             if wanted not in (name, function.linkage_name):
                 continue
+            if arguments and arguments != _template_arguments(function.name):
+                others.add(function.name)
+                continue
             if function.address and not module.unloaded:
                 return f"{function.name} is loaded, but has no such place in it."
             return _not_launched(function, module)
+    if others:
+        return f"{wanted} has no such instance. There is {' and '.join(sorted(others)[:4])}."
     if entry.spec.address is not None:
         return "no GPU code is at that address; addresses change from run to run."
     if any(entry.false_on_host.values()) or wanted in names:

@@ -168,6 +168,13 @@ def _report(options: argparse.Namespace) -> int:
             return read_dump(path, gdb=options.gdb, timeout=options.timeout)
         return load(path)
 
+    for path in options.inputs if options.json and os.path.exists(options.json) else ():
+        if (
+            os.path.exists(path)
+            and os.path.samefile(path, options.json)
+            and report_file.is_dump(path)
+        ):
+            raise UsageError(f"--json would overwrite the dump {path}")
     return _survey(options.inputs, examine, options.json)
 
 

@@ -287,7 +287,7 @@ def soak(gdb, count, cycle):
         proc = Path(f"/proc/{gdb.child.pid}")
         memory = int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1])
         # gdb closes and reopens programs and libraries as it pleases.
-        descriptors = sum(not link.is_file() for link in (proc / "fd").iterdir())
+        descriptors = sum(not link.is_file() and link.exists() for link in (proc / "fd").iterdir())
         return descriptors, len(list((proc / "task").iterdir())), memory
 
     for index in range(count):

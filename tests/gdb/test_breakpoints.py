@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, DEBUG, PLAIN, PROGRAMS, program, source_line, stack
+from harness import BUILD, DEBUG, LINES, PLAIN, PROGRAMS, program, source_line, stack
 from huge import huge_kernel
 
 PENDING = "set breakpoint pending on"
@@ -304,3 +304,33 @@ def test_failing_calls(live):
     assert "failed" not in log[0]
     assert log[2].count("cudaSetDevice failed with cudaErrorInvalidDevice") == 1
     assert stack(log["frame"]) == [("main", 38)]
+
+
+def test_why_tells_a_bad_condition_a_missing_instance_and_an_unmatched_launch(live):
+    log = live.batch(
+        program("kinds", (*DEBUG, "--extended-lambda")),
+        "cuda break kinds.cu:15 if nosuch == 1",
+        "cuda break kinds.cu:15 if threadIdx.x == 99",
+        "cuda break lib::fill<double>",
+        "cuda break-launch lsat",
+        "run",
+    )
+    assert re.search(r"1 \(kinds.cu:15\).* has no meaning there", log["run"])
+    assert re.search(r"2 \(kinds.cu:15\).* false in all 32 threads", log["run"])
+    assert "no such instance. There is lib::fill<float> and lib::fill<int>." in log["run"]
+    assert 'none matched "cuda break-launch lsat"' in log["run"]
+
+
+def test_why_names_the_flag_that_a_condition_needs(live):
+    log = live.batch(program("saxpy", LINES), "cuda break saxpy.cu:15 if i == 3", "run")
+    assert "needs variables, and saxpy was built without -G" in log["run"]
+
+
+def test_why_knows_that_a_kernel_is_running(live):
+    log = live.batch(program("saxpy"), "tbreak saxpy", "run", "cuda break saxpy.cu:21", "cuda why")
+    assert "saxpy is running" in log["cuda why"]
+
+
+def test_why_names_a_withheld_gpu(start_fake):
+    log = start_fake(devices=2, withheld=0).batch(program("saxpy"), "break saxpy", "run")
+    assert re.search("never fired: .* GPU 0, which the driver withholds", log["run"])

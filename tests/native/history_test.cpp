@@ -57,6 +57,15 @@ TEST(History, RegisterThatNothingHasWrittenSinceIsRead) {
   EXPECT_EQ((Lane{{kSeven, kNop}, {{2, 42}}}.before_last(2)), 42U);
 }
 
+TEST(History, RegisterThatADetourMayHaveWrittenIsNotRead) {
+  constexpr Line kNine{0x9'0002'7802, 0xf00};                // MOV R2, 9
+  constexpr Line kBack{0xffff'ffd0'0000'7947, 0x383'ffff};  // BRA to two before
+  const Lane lane{{kSeven, kNop, kSkipIf, kNop, kNine, kBack}, {{2, 9}}};
+  History::Now now = lane.now();
+  now.pc = 3 * 16;
+  EXPECT_EQ(lane.history().before(now, 16, History::kGeneral, 2), 7U);
+}
+
 TEST(History, AddressThatALoadOverwroteIsComputedAgain) {
   const Lane lane{{kThread, kPointer, kIndex, kLoad}};
   EXPECT_EQ(lane.before_last(2), 0x100cU);

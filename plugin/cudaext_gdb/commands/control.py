@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext.coordinates import WORDS, Selection, parse_selection
+from cudaext.coordinates import WORDS, Selection
 from cudaext_gdb import breakpoints, launch_stubs, stops
 from cudaext_gdb.command import command, refuse_arguments
 from cudaext_gdb.guest import run, say
@@ -38,7 +38,7 @@ def break_launch(argument: str) -> None:
     current.break_on_launch(argument)
 
 
-@command("cuda break", kernel_names)
+@command("cuda break", kernel_names, gdb.COMPLETE_LOCATION)
 def cuda_break(argument: str) -> None:
     """Set a breakpoint on the GPU alone, pending until its code is loaded.
     Usage: cuda break LOCATION [if CONDITION]
@@ -67,7 +67,7 @@ def _focus_command(word: str) -> None:
     def body(argument: str) -> None:
         from cudaext_gdb import focus
 
-        selection = parse_selection(f"{word} {argument}")
+        selection = focus.parse(f"{word} {argument}")
         current.require()
         given: Selection = {name: value for name, value in selection.items() if value is not None}
         if given:

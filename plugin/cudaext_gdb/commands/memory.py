@@ -6,6 +6,7 @@ import gdb
 
 from cudaext_gdb.command import command
 from cudaext_gdb.function import function
+from cudaext_gdb.guest import guarded
 from cudaext_gdb.session import current
 
 
@@ -46,7 +47,7 @@ class _Printers:
     enabled = True
 
     def __call__(self, value: gdb.Value) -> Any:
-        if current.state != "live" and "device_vector<" not in (
+        if current.host is None and "device_vector<" not in (
             value.type.strip_typedefs().name or ""
         ):
             return None
@@ -55,4 +56,13 @@ class _Printers:
         return printers.choose(value)
 
 
+@guarded
+def _on_memory_changed(event: gdb.MemoryChangedEvent) -> None:
+    if current.host is not None:
+        from cudaext_gdb import printers
+
+        printers.undo_write(int(event.address), event.length)
+
+
 gdb.pretty_printers.append(_Printers())
+gdb.events.memory_changed.connect(_on_memory_changed)

@@ -1,5 +1,6 @@
 """Commands for crashes, hangs and dumps."""
 
+import contextlib
 import os
 
 import gdb
@@ -23,7 +24,14 @@ def core(argument: str) -> None:
     """Open a GPU core dump. It needs no GPU and no executable.
     Usage: cuda core FILE
     The rest of the line is the path. The file may be gzipped."""
-    current.open_dump(path_in(argument, "cuda core FILE"))
+    import shlex
+
+    path = path_in(argument, "cuda core FILE")
+    with contextlib.suppress(ValueError):
+        if not os.path.exists(path):  # Tab completion quotes it, in newer gdbs.
+            (unquoted,) = shlex.split(argument)
+            path = os.path.expanduser(unquoted)
+    current.open_dump(path)
     gdb.execute("frame")
     if current.engine.fault() is None and current.engine.focus() is None:
         say("No kernel was running when this dump was written.")
@@ -40,6 +48,8 @@ def gcore(argument: str) -> None:
     path = os.path.abspath(path_in(argument, "cuda gcore FILE"))
     if os.path.exists(path) and not os.path.isfile(path):
         raise gdb.GdbError(f'"{path}" is not a regular file.')
+    if not os.access(os.path.dirname(path), os.W_OK):
+        raise gdb.GdbError(f'"{os.path.dirname(path)}" is not a directory that you can write to.')
     engine = current.require()
     # The driver expands % in a name, and a failure must not cost the user the file or the run.
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:

@@ -3,7 +3,7 @@
 #include "device/bulk_state.h"
 #include "query/fault.h"
 #include "query/scan.h"
-#include "remote/agent.h"
+#include "view/agent.h"
 #include "remote/packet.h"
 #include "support/made_inputs.h"
 #include "support/plain_machine.h"

@@ -1,4 +1,4 @@
-#include "remote/agent.h"
+#include "view/agent.h"
 
 #include <cmath>
 

@@ -1,0 +1,79 @@
+"""gdb's Python hears nothing of `dprintf`. This gives each one the face of a gdb.Breakpoint."""
+
+import os
+import re
+
+import gdb
+
+from cudaext_gdb.guest import run
+from cudaext_gdb.session import current
+
+_ROWS = re.compile(r"^(\d+) +dprintf +\w+ +([yn])(.*(?:\n(?!\d+ ).*)*)", re.MULTILINE)
+_LOCATION = re.compile(r"^(?:(\d+\.\d+) +(\S+))? +(0x[0-9a-f]{16})(.*)", re.MULTILINE)
+
+
+class Location:
+    def __init__(self, owner: "Dprintf", name: str, state: str, address: str, rest: str) -> None:
+        self._owner, self._name = owner, name or f"{owner.number}.1"
+        self._enabled = not state.startswith(("n", "N"))
+        self.address = int(address, 16)
+        source, inferior = re.search(r" at (.+):(\d+)", rest), re.search(r" inf (\d+)$", rest)
+        self.fullname = source[1] if source else None
+        self.source = (source[1], int(source[2])) if source else None
+        self.thread_groups = [int(inferior[1]) if inferior else gdb.selected_inferior().num]
+
+    @property
+    def enabled(self) -> bool:
+        return self._enabled
+
+    @enabled.setter
+    def enabled(self, on: bool) -> None:
+        run(f"{'enable' if on else 'disable'} {self._name}")
+        self._enabled = on
+        if self._owner.enabled:  # gdb disables it with its last location.
+            run(f"enable {self._owner.number}")
+
+
+class Dprintf:
+    type = gdb.BP_BREAKPOINT
+    condition = None
+    visible = True
+    #: Its presence has every thread that arrives reported, as for a Python breakpoint.
+    stop = None
+
+    def __init__(self, number: int, location: str) -> None:
+        self.number, self.location = number, location
+
+    def update(self, enabled: bool, rows: str) -> None:
+        self.enabled, self.pending = enabled, "<PENDING>" in rows
+        hits = re.search(r"already hit (\d+) time", rows)
+        self.hit_count = int(hits[1]) if hits else 0
+        self.locations = [Location(self, *row) for row in _LOCATION.findall(rows)]
+
+    def is_valid(self) -> bool:
+        return self.number in _seen
+
+
+_seen: dict[int, Dprintf] = {}
+
+
+def all_now() -> list[Dprintf]:
+    table = run("with filename-display absolute -- with print address on -- info breakpoints")
+    rows = _ROWS.findall(table)
+    numbers = [int(number) for number, _, _ in rows]
+    for gone in _seen.keys() - set(numbers):
+        del _seen[gone]
+    if set(numbers) - _seen.keys():
+        for number, location in zip(numbers, _locations_as_typed(), strict=False):
+            _seen.setdefault(number, Dprintf(number, location))
+    for number, enabled, text in rows:
+        _seen[int(number)].update(enabled == "y", text)
+    return list(_seen.values())
+
+
+def _locations_as_typed() -> list[str]:
+    path = os.path.join(current.directory, "breakpoints")
+    with current.own_doing():
+        run(f"save breakpoints {path}")
+    with open(path, errors="surrogateescape") as saved:
+        return re.findall(r'^(?:with .*? -- )?dprintf (.*?) *, *"', saved.read(), re.MULTILINE)

@@ -1,0 +1,150 @@
+"""What gdb's users do without thinking works as it does on the host."""
+
+import re
+import shutil
+
+from harness import DEBUG, LINES, PROGRAMS, dump, program, source_line, stack
+
+
+def kinds():
+    return program("kinds", (*DEBUG, "--extended-lambda"))
+
+
+def test_templates_in_namespaces_and_lambdas_stop_on_the_gpu_alone(live):
+    commands = ["tbreak lib::fill<int>", "break kinds.cu:23", "run", "continue", "print i"]
+    log = live.batch(kinds(), *commands, "continue")
+    assert "[CUDA kernel lib::fill<int>" in log["run"]
+    assert source_line(log[3]) == 23
+    assert log.values() == ["0"]
+    assert "6\n[Inferior 1" in log[-1]
+    assert "warning:" not in log
+
+
+def test_step_on_the_launch_of_a_template_in_a_namespace(live):
+    log = live.batch(kinds(), "break kinds.cu:21", "run", "step", "bt")
+    assert stack(log["bt"]) == [("lib::fill<float>", 5)]
+
+
+def test_a_failed_launch_stops_in_its_caller(live):
+    log = live.batch([kinds(), "too-large"], "set cuda api-failures stop", "run")
+    assert source_line(log["run"]) == 20
+
+
+def test_later_kernels_load_without_a_warning_while_one_is_stopped(live):
+    commands = ["break kinds.cu:5", "run", "cuda each value", "cuda thread 3", "tbreak last"]
+    log = live.batch(kinds(), *commands, "delete 1", "continue")
+    assert "warning:" not in log
+    assert "[CUDA kernel last" in log["continue"]
+
+
+def test_a_condition_that_gdb_cannot_compile_still_waits_for_its_stop(live):
+    log = live.batch(kinds(), "cuda break both if a == 7", "run", "print a")
+    assert "thread (7,0,0)" in log["run"]
+    assert log.values() == ["7"]
+
+
+def test_dprintf_set_before_the_run_prints_once_for_each_thread(live):
+    log = live.batch(kinds(), 'dprintf kinds.cu:15,"thread %d\\n", threadIdx.x', "run")
+    assert sorted(map(int, re.findall(r"^thread (\d+)", log.text, re.MULTILINE))) == [*range(32)]
+    assert "exited normally" in log
+    assert "cudaext:" not in log
+
+
+def test_a_python_breakpoint_logs_the_host_and_every_thread_while_kernels_load(live):
+    (live.folder / "log.py").write_text(
+        "class Log(gdb.Breakpoint):\n"
+        "    def stop(self):\n"
+        "        print('log', gdb.selected_inferior().num)\n"
+        "Log('kinds.cu:5'), Log('kinds.cu:9'), Log('kinds.cu:21')\n"
+    )
+    log = live.batch(kinds(), "source log.py", "run")
+    assert (log.text.count("log 1"), log.text.count("log 2")) == (2, 96)
+    assert "exited normally" in log
+    assert "cudaext:" not in log
+
+
+def test_a_silent_breakpoint_is_silent(live):
+    (live.folder / "script").write_text("cuda break both\ncommands\nsilent\nend\n")
+    log = live.batch(kinds(), "source script", "run", "bt")
+    assert "[CUDA kernel" not in log
+    assert stack(log["bt"])[0] == ("both", 9)
+
+
+def test_arguments_environment_and_file_from_a_gpu_thread_are_the_programs(live):
+    log = live.batch(
+        program("saxpy"),
+        "break saxpy",
+        "run",
+        "set args 2",
+        "set environment SEEN yes",
+        "print n",
+        "run",
+        "print n",
+        "show environment SEEN",
+        f"file {kinds()}",
+        "break last",
+        "run",
+    )
+    assert log.values() == ["1024", "512"]
+    assert "SEEN = yes" in log
+    assert "[CUDA kernel last" in log[-1]
+
+
+def test_saved_breakpoints_fire_in_another_gdb(live):
+    saving = live.batch(kinds(), "break last", "run", "save breakpoints saved", "run")
+    assert "[CUDA kernel last" in saving[-1]
+    assert "[CUDA kernel last" in live.batch(kinds(), "source saved", "run")["run"]
+
+
+def test_watch_follows_a_gpu_threads_variable(live):
+    commands = ["tbreak saxpy.cu:19", "run", "watch acc", "continue", "continue"]
+    log = live.batch([program("saxpy"), "1"], *commands, "delete", "continue")
+    assert re.findall(r"New value = (.*)", log.text) == ["3.5", "5.5"]
+    assert "y[5]=39828 err=0" in log[-1]
+
+
+def test_a_software_watchpoint_on_the_host_is_not_disturbed_by_the_gpu(live):
+    commands = ["break saxpy.cu:31", "run", "set can-use-hw-watchpoints 0", "watch reps"]
+    log = live.batch(program("saxpy"), *commands, "stepi 30")
+    assert "Thread 2." not in log["stepi 30"]
+
+
+def test_writing_device_memory_from_the_host_is_refused(live):
+    log = live.batch(program("saxpy"), "break saxpy.cu:31", "run", "set var x[5] = 9", "p x[5]")
+    assert "Nothing was written" in log
+    assert log.values() == ["5 <device memory>"]
+
+
+def test_device_memory_is_no_silent_zero_before_the_driver_is_engaged(live):
+    commands = ["set cuda engage on-demand", "break saxpy.cu:31", "run", "p x[5]", "p $gpu(x, 3)"]
+    first, second = live.batch(program("saxpy"), *commands).values()
+    assert "probably device memory" in first
+    assert second == "{0, 1, 2}"
+
+
+def test_accents_in_the_path_and_name_of_a_source(live):
+    source = live.folder / "josé/ké ü.cu"
+    source.parent.mkdir()
+    shutil.copy(PROGRAMS / "saxpy.cu", source)
+    for flags in (DEBUG, LINES):
+        log = live.batch(program(source, flags), "cuda break 'ké ü.cu':15", "run")
+        assert re.search(r"josé/ké ü.cu:15\n15\t  tile", log["run"])
+        assert "\\303" not in log
+
+
+def test_a_focus_word_takes_a_convenience_variable(offline):
+    commands = ["set $t = 200", "cuda block 3 thread $t", "print i"]
+    assert offline.batch(None, f"cuda core {dump('saxpy')}", *commands).values() == ["968"]
+
+
+def test_a_mistyped_dump_leaves_the_open_one(offline):
+    log = offline.batch(None, f"cuda core '{dump('saxpy')}'", "cuda core nope", "print n")
+    assert "No such file" in log["cuda core nope"]
+    assert log.values() == ["1024"]
+
+
+def test_each_falls_back_on_the_function_that_the_user_went_up_to(offline):
+    commands = ["cuda each block 1 thread 9 -- who", "up", "cuda each block 1 thread 9 -- who"]
+    log = offline.batch(None, f"cuda core {dump('call_fault')}", *commands)
+    assert "No thread knows those names" in log[1]
+    assert log[3].startswith("73  in 1 thread")
