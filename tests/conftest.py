@@ -16,7 +16,8 @@ from harness import BUILD, Debugger, has_gpu, nvdisasm  # noqa: E402
 
 # A suite started in the background inherits an ignored SIGINT, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-os.environ.setdefault("CUDAEXT_MODULE_DIR", str(BUILD / "python"))
+if "CUDAEXT_PLUGIN" not in os.environ:  # An installed plugin has its own.
+    os.environ.setdefault("CUDAEXT_MODULE_DIR", str(BUILD / "python"))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("CUDAEXT_BUILD", ROOT / "build")).resolve()
 GDB = os.environ.get("GDB", "gdb")
-PLUGIN = ROOT / "plugin/cudaext.py"
+PLUGIN = Path(os.environ.get("CUDAEXT_PLUGIN", ROOT / "plugin/cudaext.py"))
 PROGRAMS = ROOT / "tests/programs"
 DUMPS = ROOT / "tests/dumps"
 DEBUG = ("-g", "-G")

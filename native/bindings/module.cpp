@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "session/host_library.h"
 #include "session/host_process.h"
 #include "symbols/host_abi.h"
 #include "symbols/names.h"

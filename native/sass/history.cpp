@@ -5,7 +5,6 @@
 namespace cudaext::sass {
 namespace {
 
-constexpr u64 kSize = 16;
 using File = History::File;
 
 enum Operation : u16 {

@@ -67,7 +67,7 @@ u64 Instruction::target(u64 pc) const {
   const bool split = architecture_ >= 90;  // From sm_90, the low bits are in the destination field.
   const u64 words = split ? bits(34, 48) << 8 | destination() : bits(34, 48);
   const u64 distance = sign_extend(words, split ? 56 : 48) * 4;
-  return operation() == kCallAbsolute ? distance : pc + 16 + distance;
+  return operation() == kCallAbsolute ? distance : pc + kSize + distance;
 }
 
 std::optional<u32> Instruction::barrier() const {

@@ -6,6 +6,7 @@
 
 namespace cudaext::sass {
 
+constexpr u64 kSize = 16;  ///< Of every instruction.
 constexpr u32 kZeroRegister = 255;
 constexpr u32 kZeroUniform = 63;
 constexpr u32 kTrue = 7;

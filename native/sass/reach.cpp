@@ -3,7 +3,6 @@
 namespace cudaext::sass {
 namespace {
 
-constexpr u64 kSize = 16;
 constexpr size_t kMaxVisits = 20'000;
 constexpr size_t kMaxCalls = 24;
 

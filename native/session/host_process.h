@@ -1,19 +1,9 @@
 #pragma once
 
-#include <map>
-#include <set>
-
 #include "util/bytes.h"
 #include "util/thread.h"
 
 namespace cudaext {
-
-/// Those of `names` that a shared library exports, as offsets from where its start is mapped.
-std::map<std::string, u64> exported_symbols(const std::string& path,
-                                            const std::set<std::string>& names);
-
-/// Whether an executable or library has GPU code in it.
-bool embeds_gpu_code(const std::string& path);
 
 /// Whether the process has been sent Ctrl-C, and its debugger has yet to notice.
 bool has_unseen_interrupt(u32 pid);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sass/instruction.h"
 #include "util/elf_file.h"
 
 namespace cudaext {
@@ -16,7 +17,7 @@ constexpr LinkAddress link_address(u32 section, u64 offset) {
 }
 constexpr u32 section_of(LinkAddress address) { return address >> 32; }
 
-constexpr u64 kInstructionSize = 16;
+constexpr u64 kInstructionSize = sass::kSize;
 
 enum class DebugLevel : u8 { kNone, kLines, kFull };
 

@@ -296,7 +296,7 @@ def soak(gdb, count, cycle):
             descriptors, threads, memory = usage()
     now = usage()
     print(f"descriptors, threads, kB: {descriptors, threads, memory} once warm, {now} at the end")
-    assert now[0] <= descriptors
+    assert now[0] <= descriptors + 2  # gdb's event pipe comes and goes.
     assert now[1] <= threads
     assert now[2] <= memory + MEMORY_SLACK_KB
 

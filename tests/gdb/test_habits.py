@@ -1,7 +1,6 @@
 """What gdb's users do without thinking works as it does on the host."""
 
 import re
-import shutil
 
 from harness import DEBUG, LINES, PROGRAMS, dump, program, source_line, stack
 
@@ -16,7 +15,7 @@ def test_templates_in_namespaces_and_lambdas_stop_on_the_gpu_alone(live):
     assert "[CUDA kernel lib::fill<int>" in log["run"]
     assert source_line(log[3]) == 23
     assert log.values() == ["0"]
-    assert "6\n[Inferior 1" in log[-1]
+    assert log[-1].startswith("6\n")
     assert "warning:" not in log
 
 
@@ -125,7 +124,8 @@ def test_device_memory_is_no_silent_zero_before_the_driver_is_engaged(live):
 def test_accents_in_the_path_and_name_of_a_source(live):
     source = live.folder / "josé/ké ü.cu"
     source.parent.mkdir()
-    shutil.copy(PROGRAMS / "saxpy.cu", source)
+    # Programs are cached by their text, and this one holds its path.
+    source.write_text((PROGRAMS / "saxpy.cu").read_text() + f"// {source}\n")
     for flags in (DEBUG, LINES):
         log = live.batch(program(source, flags), "cuda break 'ké ü.cu':15", "run")
         assert re.search(r"josé/ké ü.cu:15\n15\t  tile", log["run"])

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "matchers.h"
+#include "session/host_library.h"
 
 namespace cudaext::test {
 namespace {
