@@ -43,7 +43,8 @@ void Breakpoints::dismiss(LaneId lane) {
   if (found == index_.end()) return;
   Parked& parked = parked_[found->second];
   parked.dismissed |= 1U << lane.lane;
-  if (parked.warp.runs(lane.lane)) reported_.insert(parked.warp.pc[lane.lane]);
+  if (parked.warp.runs(lane.lane))
+    reported_.emplace(lane.warp.device, parked.warp.grid, parked.warp.pc[lane.lane]);
 }
 
 std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Audience audience) {
@@ -53,7 +54,8 @@ std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Au
   const auto inserted = inserted_.find(pc);
   if (lanes == 0 || inserted == inserted_.end()) return {};
   if (!is_conditional(pc)) {
-    if (audience != Audience::kEveryone || reported_.contains(pc)) return {};
+    if (audience != Audience::kEveryone || reported_.contains({warp.id.device, warp.grid, pc}))
+      return {};
     tested_.try_emplace(pc);
     return std::countr_zero(lanes);
   }

@@ -69,7 +69,7 @@ class Breakpoints {
   std::map<u64, u64> tested_;
   std::vector<Parked> parked_;
   std::map<WarpId, size_t> index_;
-  std::set<u64> reported_;
+  std::set<std::tuple<u32, i64, u64>> reported_;  ///< Device, grid and address.
   std::pair<std::map<u64, std::vector<Bytes>>, std::map<u64, UserSite>> judged_;
   size_t cursor_ = 0;
   Audience searched_for_ = Audience::kEveryone;

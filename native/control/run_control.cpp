@@ -121,6 +121,15 @@ void RunControl::proceed(u32 signal) {
   mode_ = Mode::kStepping;
 }
 
+void RunControl::repeat(const Stop& stop) {
+  if (stop.lane) {
+    const std::optional<Warp> warp = device_.warp(stop.lane->warp);
+    if (!warp || !warp->has(stop.lane->lane)) return proceed(0);
+  }
+  mode_ = Mode::kRunning;
+  queue(stop);
+}
+
 // gdb leaves a breakpoint by stepping one instruction. Really doing that would carry off the
 // warp's other lanes, which have yet to be tested. If gdb has rejected the hit by itself, a move
 // of one byte satisfies it. If the user has seen the hit, this may be `stepi`: report the next

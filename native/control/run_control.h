@@ -20,6 +20,8 @@ class RunControl {
   RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace);
 
   void proceed(u32 signal);
+  /// Reports a stop again, instead of going on from it.
+  void repeat(const Stop& stop);
   /// An empty range steps one instruction.
   void step(Range range);
   Stop interrupt();

@@ -29,6 +29,7 @@ void Stub::announce() { queue_stop(kServiceThread, Stop::kTrap, "library:;"); }
 
 void Stub::end_process() {
   threads_ = {};
+  unseen_.reset();
   host_stopping_ = focus_has_run_ = failure_owed_ = false;
   service_pc_ = 0;
   workspace_.breakpoints.remove_all();
@@ -160,7 +161,7 @@ std::string Stub::read_memory(u64 address, u64 size) {
   Bytes data(size, host::kFillerInstruction);
   if (host::kIdleCode.contains(address) || !workspace_.catalog.places(address).empty())
     return to_hex(data);
-  if (target_ == nullptr || focus_runs()) return kError;
+  if (target_ == nullptr || (focus_runs() && !watching)) return kError;
   // Unwinding, which gdb does at every stop, must not cost a step that may never be needed.
   const bool unwinding = address >= host::record_address(host::kMaxDepth) &&
                          address % host::kRecordSize < host::kSlotSize;
@@ -224,6 +225,8 @@ void Stub::resume_focus(const Request::Action& action) {
     // A dump cannot run. After a failure, the thread idles while the host goes on.
     if (target_ != nullptr) report({Cause::kDump, 0, {}});
     abandon_step();
+  } else if (unseen_ && !stepping_) {
+    control()->repeat(*std::exchange(unseen_, std::nullopt));
   } else if (!stepping_) {
     control()->proceed(action.signal);
   } else {
@@ -231,8 +234,11 @@ void Stub::resume_focus(const Request::Action& action) {
   }
 }
 
-void Stub::report(const Stop& stop) {
+void Stub::report(Stop stop) {
+  if (watching && stop.cause == Cause::kExited) stop.signal = 0;  // Or gdb would step on.
   if (stop.cause != Cause::kNone) cause_ = stop.cause;
+  if (stop.signal == 0 && (stop.cause == Cause::kLaunch || stop.cause == Cause::kExited))
+    unseen_ = stop;
   if (stop.cause == Cause::kKilled) {
     end_process();
     stops_.emplace_back(0, "X" + two_digits(stop.signal) + ";process:" + to_hex(pid_));

@@ -41,7 +41,10 @@ class Stub {
 
   bool focus_runs() const { return threads_[kFocusThread - 1].state == Thread::kRunning; }
   /// The cause of the focus thread's last stop, once.
-  Stop::Cause take_cause() { return std::exchange(cause_, Stop::Cause::kNone); }
+  Stop::Cause take_cause() {
+    unseen_.reset();
+    return std::exchange(cause_, Stop::Cause::kNone);
+  }
   /// The plugin has done the work of a service stop that gdb has yet to see.
   void overtake_service() {
     service_overtaken_ = service_pc_ != 0;
@@ -68,7 +71,7 @@ class Stub {
   void resume(const std::vector<Request::Action>& actions);
   void resume_service(const Request::Action& action);
   void resume_focus(const Request::Action& action);
-  void report(const Stop& stop);
+  void report(Stop stop);
   void queue_stop(i64 thread, u32 signal, const char* reason);
   void end_process();
   std::string thread_id(i64 thread) const;
@@ -93,6 +96,9 @@ class Stub {
   /// Stop replies that gdb has not acknowledged, with their threads.
   std::deque<std::pair<i64, std::string>> stops_;
   bool notified_ = false;
+  /// gdb drops a stop that has no signal if it was stopping all threads just then, for reasons of
+  /// its own. So such a stop is repeated until the plugin has seen it.
+  std::optional<Stop> unseen_;
   bool stepping_ = false;
   bool single_step_ = false;
   bool focus_has_run_ = false;

@@ -3,11 +3,26 @@
 #include <cxxabi.h>
 
 #include <cctype>
+#include <charconv>
 #include <cstdlib>
 #include <memory>
 
+#include "util/bytes.h"
+
 namespace cudaext {
 namespace {
+
+/// With -rdc, a name that is private to its file starts with `__nv_static_N_`, N characters and
+/// `_`.
+std::string_view without_file_prefix(std::string_view name) {
+  constexpr std::string_view kPrefix = "__nv_static_";
+  if (!name.starts_with(kPrefix)) return name;
+  u32 length = 0;
+  const char* end =
+      std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), length).ptr;
+  const size_t start = end - name.data() + size_t{length} + 2;
+  return start < name.size() ? name.substr(start) : name;
+}
 
 std::string demangle(std::string_view name) {
   std::string copy(name);
@@ -44,7 +59,7 @@ std::string QualifiedName::joined() const {
 }
 
 QualifiedName qualify(std::string_view linkage_name) {
-  const std::string plain = demangle(linkage_name);
+  const std::string plain = demangle(without_file_prefix(linkage_name));
   const std::string_view name = without_parameters(plain);
   QualifiedName result;
   size_t start = 0;
@@ -69,11 +84,12 @@ QualifiedName qualify(std::string_view linkage_name) {
     }
   }
   result.leaf = name.substr(start);
+  result.internal |= without_file_prefix(linkage_name) != linkage_name;
   return result;
 }
 
 bool mentions(std::string_view linkage_name, const std::string& word) {
-  return linkage_name == word ||
+  return without_file_prefix(linkage_name) == word || linkage_name == word ||
          linkage_name.find(std::to_string(word.size()) + word) != std::string_view::npos;
 }
 

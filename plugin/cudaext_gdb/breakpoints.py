@@ -1,17 +1,15 @@
 """Makes the user's breakpoints mean the GPU's code, and tells the engine about them."""
 
 import contextlib
-import itertools
 import os
-import re
 from collections.abc import Iterator
 from typing import cast
 
 import gdb
 
 from cudaext import _native, linespec
-from cudaext_gdb import launch_stubs
-from cudaext_gdb.guest import define_hook, quoted, run, select_inferior, selection_kept
+from cudaext_gdb import launch_stubs, sliding
+from cudaext_gdb.guest import define_hook, quoted, run, say, select_inferior, selection_kept
 from cudaext_gdb.process import Hook
 from cudaext_gdb.session import current
 
@@ -40,6 +38,7 @@ known: dict[int, Known] = {}
 need_reset = False
 _updating = False
 _prepared = False
+_gpu_watchpoints: list[gdb.Breakpoint] = []
 
 
 def on_new_objfile(event: gdb.NewObjFileEvent) -> None:
@@ -60,6 +59,12 @@ def prepare_for(objfile: gdb.Objfile) -> None:
         run("skip -rfunction ^dim3::dim3")
         define_hook("save hook-breakpoints", "breakpoints.before_save")
         define_hook("save hookpost-breakpoints", "breakpoints.after_save")
+
+
+def on_create(breakpoint: gdb.Breakpoint) -> None:
+    if breakpoint.type == gdb.BP_WATCHPOINT and current.on_gpu():
+        _gpu_watchpoints.append(breakpoint)
+    on_change(breakpoint)
 
 
 def on_change(breakpoint: gdb.Breakpoint) -> None:
@@ -92,8 +97,7 @@ def on_delete(breakpoint: gdb.Breakpoint) -> None:
 
 
 def refresh() -> None:
-    if current.state == "live":
-        _note_dprintfs()
+    before_resume()
     for breakpoint in (*gdb.breakpoints(), *(entry.breakpoint for entry in known.values())):
         on_change(breakpoint)
     _tell_engine()
@@ -134,8 +138,8 @@ def _review(entry: Known) -> None:
         elif not settled:
             entry.filters.clear()
             with _selected(location):
-                wrong = _slid_into_another_function(entry, location)
-            wrong = wrong or (_slid(entry, location) and _is_host_line(entry))
+                wrong = sliding.into_another_function(entry.spec.line, location)
+            wrong = wrong or (sliding.slid(entry.spec.line, location) and _is_host_line(entry))
             if location.enabled != (wanted := not wrong and address not in entry.disabled_by_user):
                 location.enabled = wanted
         entry.meant_for_gpu |= location.enabled
@@ -178,8 +182,9 @@ def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
             current.active and current.engine.place(address)
         )
         return bool(on_gpu) or entry.meant_for_gpu
-    if _slid(entry, location) and any(
-        _on_gpu(other) and not _slid(entry, other) for other in entry.breakpoint.locations
+    if sliding.slid(entry.spec.line, location) and any(
+        _on_gpu(other) and not sliding.slid(entry.spec.line, other)
+        for other in entry.breakpoint.locations
     ):
         return True
     if address not in entry.false_on_host:
@@ -190,8 +195,11 @@ def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
                 and (
                     launch_stubs.is_kernel_stub(address)
                     or launch_stubs.is_device_function_shell(address)
-                    or (_slid(entry, location) and _in_device_lambda(entry, location))
-                    or (_slid_into_another_function(entry, location) and _is_code(entry, location))
+                    or sliding.out_of_device_lambda(entry.spec.line, location)
+                    or (
+                        sliding.into_another_function(entry.spec.line, location)
+                        and sliding.from_code(entry.spec.line, location)
+                    )
                 )
             )
     return entry.false_on_host[address]
@@ -199,56 +207,29 @@ def _false_on_host(entry: Known, location: gdb.BreakpointLocation) -> bool:
 
 def _is_host_line(entry: Known) -> bool:
     return any(
-        not (_on_gpu(other) or _slid(entry, other) or _false_on_host(entry, other))
+        not (_on_gpu(other) or sliding.slid(entry.spec.line, other) or _false_on_host(entry, other))
         for other in entry.breakpoint.locations
     )
 
 
-def _slid(entry: Known, location: gdb.BreakpointLocation) -> bool:
-    return bool(entry.spec.line and location.source and location.source[1] != entry.spec.line)
-
-
-def _slid_into_another_function(entry: Known, location: gdb.BreakpointLocation) -> bool:
-    """gdb moves a line with no code to the next that has some, however far away that is.
-
-    Host and GPU each lack the other's lines, and the GPU lacks those of kernels not yet loaded.
-    """
-    line = entry.spec.line
-    if line is None or not _slid(entry, location):
-        return False
-    block = launch_stubs.function_block(location.address)
-    # The line before a function's name can be the start of its declaration.
-    return block is not None and block.function is not None and line < block.function.line - 1
-
-
-def _in_device_lambda(entry: Known, location: gdb.BreakpointLocation) -> bool:
-    """The host has no code for its body, so a line in it slides on within the host function."""
-    import linecache
-
-    before = "".join(linecache.getlines(location.fullname or "")[: (entry.spec.line or 1) - 1])
-    _, *bodies = re.split(r"\]\s*__device__\b", before)
-    depths = itertools.accumulate(
-        (c == "{") - (c == "}") for c in "".join(bodies[-1:]) if c in "{}"
-    )
-    return min(depths, default=0) > 0
-
-
-def _is_code(entry: Known, location: gdb.BreakpointLocation) -> bool:
-    """From a comment or a blank line, the user does mean the next function."""
-    import linecache
-
-    text = linecache.getline(location.fullname or "", entry.spec.line or 0)
-    return not re.match(r"\s*(//|/?\*|#|\n)", text)
-
-
 def before_resume() -> None:
-    _note_dprintfs()
-    _tell_engine()
-    watched = any(it.type == gdb.BP_WATCHPOINT and it.enabled for it in gdb.breakpoints())
-    current.engine.set_watching(watched)
+    if _prepared or current.state == "live":
+        note_dprintfs()
+        _tell_engine()
+    if current.state == "live":
+        watched = any(it.type == gdb.BP_WATCHPOINT and it.enabled for it in gdb.breakpoints())
+        current.engine.set_watching(watched)
 
 
-def _note_dprintfs() -> None:
+def end_gpu_watchpoints() -> None:
+    """They follow one GPU thread by stepping it, and would only slow the host once it has gone."""
+    while _gpu_watchpoints:
+        if (watchpoint := _gpu_watchpoints.pop()).is_valid():
+            say(f"Watchpoint {watchpoint.number} deleted because its GPU thread has ended.")
+            watchpoint.delete()
+
+
+def note_dprintfs() -> None:
     from cudaext_gdb import dprintf
 
     for found in dprintf.all_now():

@@ -1,6 +1,5 @@
 """The shape that all of our commands share."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -36,14 +35,15 @@ class _Command(gdb.Command):
             self._body(argument.strip())
 
     def complete(self, text: str, word: str | None) -> int | list[str]:
-        # gdb first asks with no word, to learn where words break.
-        word = re.split(r"[^\w:]", text)[-1] if word is None else word
+        whole = text.rpartition(" ")[2]
         for completer in self._completers:
             if isinstance(completer, int):
                 return completer
             with as_gdb_errors():
-                if found := {each for each in completer() if each.startswith(word)}:
-                    return sorted(found)
+                found = {each for each in completer() if each.startswith(whole)}
+            # gdb first asks with no word, and then breaks words at punctuation too.
+            if found and word in (None, whole):
+                return sorted(found)
         return gdb.COMPLETE_NONE
 
 

@@ -30,8 +30,7 @@ class Location:
     def enabled(self, on: bool) -> None:
         run(f"{'enable' if on else 'disable'} {self._name}")
         self._enabled = on
-        if self._owner.enabled:  # gdb disables it with its last location.
-            run(f"enable {self._owner.number}")
+        self._owner.parked = not on and len(self._owner.locations) == 1
 
 
 class Dprintf:
@@ -43,12 +42,18 @@ class Dprintf:
 
     def __init__(self, number: int, location: str) -> None:
         self.number, self.location = number, location
+        #: gdb cannot disable a sole location but by disabling the whole, until it gains another.
+        self.parked = False
 
     def update(self, enabled: bool, rows: str) -> None:
-        self.enabled, self.pending = enabled, "<PENDING>" in rows
+        self.pending = "<PENDING>" in rows
         hits = re.search(r"already hit (\d+) time", rows)
         self.hit_count = int(hits[1]) if hits else 0
         self.locations = [Location(self, *row) for row in _LOCATION.findall(rows)]
+        self.enabled = enabled or self.parked
+        if self.parked and (enabled or len(self.locations) > 1):
+            run(f"enable {self.number}")
+            self.parked = False
 
     def is_valid(self) -> bool:
         return self.number in _seen

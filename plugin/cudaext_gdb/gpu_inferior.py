@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext_gdb import host_commands, symbols
+from cudaext_gdb import frame_function, host_commands, symbols
 from cudaext_gdb.guest import (
     blocked,
     define_hook,
@@ -105,6 +105,7 @@ def _connect(running: bool) -> gdb.Inferior:
         run(f"file -readnow {quoted(current.store('GPU', _native.idle_symbols()))}")
     if _service is None:
         host_commands.install()
+        frame_function.install()
         gdb.execute(f"define {_LIFT}\ninferior $arg0\ndisconnect\nend")
         _service = _Service("-qualified cudaext_service", internal=True)
     if thread is not None and running:

@@ -36,7 +36,11 @@ def function_block(address: int) -> gdb.Block | None:
 
 
 def is_kernel_stub(address: int) -> bool:
-    """A stub takes up a launch configuration that its caller has pushed."""
+    return launch_call(address) is not None
+
+
+def launch_call(address: int) -> int | None:
+    """If `address` is in a stub, return where that takes up the launch which its caller pushed."""
     block = function_block(address)
     start, end = (block.start, block.end) if block else (address, 2**63)
     architecture = gdb.selected_inferior().architecture()
@@ -45,11 +49,11 @@ def is_kernel_stub(address: int) -> bool:
             (instruction,) = architecture.disassemble(start)
             text = str(instruction["asm"])
             if found := _LAUNCH_CALL.search(text):
-                return found[1] != "Push"
+                return None if found[1] == "Push" else start
             start += int(instruction["length"])
             if start >= end or (block is None and text.startswith("ret")):
                 break
-    return False
+    return None
 
 
 def is_device_function_shell(address: int) -> bool:

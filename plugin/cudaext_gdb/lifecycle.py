@@ -103,6 +103,7 @@ def _claim() -> bool:
 def _on_cuda_init() -> None:
     if not _claim() or current.libcuda is None:
         return
+    breakpoints.note_dprintfs()
     needed = (
         current.launch_breaks != "none" or breakpoints.wants_gpu() or settings.kernel_events.value
     )
@@ -226,6 +227,7 @@ def _finish() -> None:
         while _settings_before:
             set_to(*_settings_before.popitem())
         if not _exiting:
+            breakpoints.end_gpu_watchpoints()
             gpu_inferior.end()
 
 

@@ -42,6 +42,8 @@ def follow(event: gdb.StopEvent) -> None:
     # `stepi` stops at the stub's first instruction; whoever does that wants to see it.
     if frame.type() != gdb.INLINE_FRAME and frame.pc() == int(function.value().address or 0):
         return
+    if frame.pc() > (launch_stubs.launch_call(frame.pc()) or 0):
+        return  # `advance` or `until` has come here, after the launch.
     if current.state == "dormant":
         lifecycle.attach()
     name = _native.plain_name(function.linkage_name)

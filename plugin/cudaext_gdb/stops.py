@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import gdb
 
-from cudaext_gdb import breakpoints, gpu_inferior, lifecycle, step_into, symbols
+from cudaext_gdb import breakpoints, displays, gpu_inferior, lifecycle, step_into, symbols
 from cudaext_gdb.guest import say, setting, warn
 from cudaext_gdb.session import current
 
@@ -18,10 +18,16 @@ _sourceless: set[str] = set()
 
 def on_continue(_: gdb.ContinueEvent) -> None:
     global _resumed
-    if current.state == "live" and not current.busy and not _resumed:
+    if not current.busy and not _resumed:
         _resumed = True
-        gpu_inferior.name_threads()  # gdb prints the name at a stop, before we can set it.
         breakpoints.before_resume()
+        displays.before_resume()
+        gpu_inferior.name_threads()  # gdb prints the name at a stop, before we can set it.
+
+
+def on_exited(_: gdb.ExitedEvent) -> None:
+    global _resumed
+    _resumed = False
 
 
 def on_stop(event: gdb.StopEvent) -> None:
@@ -44,7 +50,7 @@ def on_stop(event: gdb.StopEvent) -> None:
         else:
             _announced = None
             _on_host(interrupted)
-    symbols.restore_displays()
+    displays.after_stop()
     if not current.on_gpu():
         step_into.follow(event)
 
@@ -57,6 +63,7 @@ def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
     elif cause in ("exited", "failure") or not current.engine.has_target():
         if cause == "exited":
             say("[The GPU thread has exited; switching to the host.]")
+            breakpoints.end_gpu_watchpoints()
         focus.select_host()
         gdb.execute("frame")
     elif cause == "fault":

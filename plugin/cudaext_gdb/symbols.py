@@ -3,19 +3,16 @@
 import contextlib
 import itertools
 import os
-import re
 
 import gdb
 
 from cudaext import _native
-from cudaext_gdb import breakpoints, sources
+from cudaext_gdb import breakpoints, displays, sources
 from cudaext_gdb.guest import quoted, run, say, select_inferior, selection_kept, warn
 from cudaext_gdb.session import current
 
 _serial = itertools.count(1)
 _reset_files: list[str] = []
-#: Whether each was enabled, and its format and expression.
-_lost_displays: list[tuple[str, str]] = []
 
 
 def sync_focus(stopped: bool = True) -> None:
@@ -76,24 +73,9 @@ def _reset_breakpoints() -> None:
 
 
 def _remove(gpu: gdb.Inferior, paths: list[str]) -> None:
-    # remove-symbol-file also deletes every `display`.
-    row = r"^\d+: +([yn]) +(.*?)(?: \(cannot be .*\))?$"
-    _lost_displays.extend(re.findall(row, run("info display"), re.MULTILINE))
+    displays.before_symbols_go()
     loaded = {objfile.username for objfile in gpu.progspace.objfiles()}
     for path in paths:
         if path in loaded:
             run(f"remove-symbol-file {quoted(path)}")
         os.unlink(path)
-
-
-def restore_displays() -> None:
-    """Make each lost `display` again, at the first stop where its expression has a meaning."""
-    for enabled, shown in list(_lost_displays):
-        try:
-            gdb.execute("display " + shown, from_tty=True, to_string=enabled == "n")
-        except gdb.error:
-            continue
-        if enabled == "n":
-            numbers = re.findall(r"^(\d+):", run("info display"), re.MULTILINE)
-            run(f"disable display {max(map(int, numbers))}")
-        _lost_displays.remove((enabled, shown))

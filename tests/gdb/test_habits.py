@@ -148,3 +148,65 @@ def test_each_falls_back_on_the_function_that_the_user_went_up_to(offline):
     log = offline.batch(None, f"cuda core {dump('call_fault')}", *commands)
     assert "No thread knows those names" in log[1]
     assert log[3].startswith("73  in 1 thread")
+
+
+def test_stepping_the_host_over_launches_loses_none_of_their_stops(live):
+    script = "define go\nif $_inferior == 1\nnext\nelse\ncuda host\nnext\nend\nend\n"
+    (live.folder / "go").write_text(script)
+    commands = ["source go", "cuda break-launch all", "tbreak kinds.cu:20", "run", *["go"] * 4]
+    log = live.batch(kinds(), *commands, *["continue"] * 5)
+    assert re.findall(r"\[CUDA kernel .*, grid (\d+)", log.text) == ["1", "2", "3", "4"]
+
+
+def test_frame_function_works_beside_the_gpu(live):
+    log = live.batch(kinds(), "cuda break both", "run", "frame function last", "frame function no")
+    assert source_line(log["frame function last"]) == 15
+    assert '"no"' in log[-1]
+
+
+def test_a_line_of_a_kernel_not_yet_loaded_is_not_taken_for_an_inlined_function(live):
+    log = live.batch(
+        program("kinds", (*LINES, "--extended-lambda")), "cuda break kinds.cu:15", "run"
+    )
+    assert "[CUDA kernel last" in log["run"]
+
+
+def test_static_kernels_have_their_names_under_rdc(live):
+    source = live.folder / "private.cu"
+    source.write_text(
+        "static __global__ void one(int *p) { *p = 1; }\n"
+        "namespace { __global__ void two(int *p) { *p = 2; } }\n"
+        "int main() { int *p; cudaMalloc(&p, 4); one<<<1, 1>>>(p); two<<<1, 1>>>(p);\n"
+        "  cudaDeviceSynchronize(); }\n"
+    )
+    commands = ["break one", "cuda break-launch ::two$", "run", "continue"]
+    log = live.batch(program(source, (*DEBUG, "-rdc=true")), *commands)
+    assert "[CUDA kernel one<<<" in log["run"]
+    assert "[CUDA kernel (anonymous namespace)::two<<<" in log["continue"]
+    assert "__nv_static" not in log
+
+
+def test_a_watchpoint_on_device_memory_ends_with_its_thread(live):
+    commands = ["tbreak lib::fill<int>", "run", "watch -l out[0]", "continue", "continue"]
+    log = live.batch(kinds(), *commands, "continue")
+    assert "New value = 3" in log[3]
+    assert "deleted because its GPU thread has ended" in log[4]
+    assert "exited normally" in log[-1]
+
+
+def test_dprintf_engages_the_driver_on_demand(live):
+    commands = ["set cuda engage on-demand", 'dprintf lib::fill<int>,"got %d\\n", value', "run"]
+    assert live.batch(kinds(), *commands).text.count("got 3\n") == 32
+
+
+def test_a_display_outlives_a_stop_on_the_other_side(live):
+    commands = ["break kinds.cu:20", "break last", "break kinds.cu:29", "run", "display k"]
+    log = live.batch(kinds(), *commands, "continue", "continue")
+    assert "[CUDA kernel last" in log[-2]
+    assert "k = 4" in log[-1]
+
+
+def test_cuda_break_completes_kernels_and_files(offline):
+    log = offline.batch(kinds(), "complete cuda break las", "complete cuda break kinds.c")
+    assert "cuda break last" in log[0]
+    assert "cuda break kinds.cu" in log[1]

@@ -1,0 +1,54 @@
+"""gdb moves a breakpoint on a line with no code to the next that has some, however far away.
+
+Host and GPU each lack the other's lines, and the GPU lacks those of kernels not yet loaded. These
+tests of a location, in the selected inferior, tell when it has left what the user meant.
+"""
+
+import itertools
+import linecache
+import re
+
+import gdb
+
+from cudaext_gdb import launch_stubs
+from cudaext_gdb.guest import enclosing_function
+
+
+def slid(line: int | None, location: gdb.BreakpointLocation) -> bool:
+    return bool(line and location.source and location.source[1] != line)
+
+
+def into_another_function(line: int | None, location: gdb.BreakpointLocation) -> bool:
+    if not line or not location.source or not slid(line, location):
+        return False
+    file, reached = location.source
+    block = launch_stubs.function_block(location.address)
+    while block is not None and (function := block.function) is not None:
+        # Calls that are inlined into the line can start at the same address.
+        if function.symtab and function.symtab.filename.endswith(file) and function.line <= reached:
+            # The line before a function's name can be the start of its declaration.
+            opens = not _text(line, location).rstrip().endswith((";", "}"))
+            return line < function.line - opens
+        block = enclosing_function(block.superblock)
+    return False
+
+
+def out_of_device_lambda(line: int | None, location: gdb.BreakpointLocation) -> bool:
+    """The host has no code for its body, so a line in it slides on within the host function."""
+    if not line or not slid(line, location):
+        return False
+    before = "".join(linecache.getlines(location.fullname or "")[: line - 1])
+    _, *bodies = re.split(r"\]\s*__device__\b", before)
+    braces = re.findall(r"[{}]", "".join(bodies[-1:]))
+    if min(itertools.accumulate(1 if it == "{" else -1 for it in braces), default=0) <= 0:
+        return False
+    return not _text(line, location).lstrip().startswith("}")
+
+
+def from_code(line: int | None, location: gdb.BreakpointLocation) -> bool:
+    """From a comment or a blank line, the user does mean the next function."""
+    return not re.match(r"\s*(//|/?\*|#|\n)", _text(line or 0, location))
+
+
+def _text(line: int, location: gdb.BreakpointLocation) -> str:
+    return linecache.getline(location.fullname or "", line)
