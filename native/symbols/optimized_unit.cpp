@@ -10,13 +10,7 @@ namespace {
 class OptimizedUnit {
  public:
   OptimizedUnit(Module& module, const TranslationOptions& options)
-      : module_(module), lines_(module.lines()), unit_(module, options) {
-    for (const LineTable::Row* row : lines_.rows_in({0, ~u64{0}})) {
-      if (row->caller == LineTable::kNone) continue;
-      const LineTable::Row*& first = first_rows_[row->inlined];
-      if (first == nullptr || row->line < first->line) first = row;
-    }
-  }
+      : module_(module), lines_(module.lines()), unit_(module, options) {}
 
   void add_function(const Function& function) {
     Die die = named(function.name, 0);
@@ -86,13 +80,7 @@ class OptimizedUnit {
   u64 inlined_function(const std::string& name) {
     const auto [found, added] = inlined_.try_emplace(name, unit_.fresh_id());
     if (added) {
-      Die die = named(name, found->second);
-      die.set(DW_AT_inline, u64{DW_INL_inlined});
-      if (const LineTable::Row* first = first_rows_[name]) {
-        die.set(DW_AT_decl_file, unit_.file_number(first->file))
-            .set(DW_AT_decl_line, u64{first->line});
-      }
-      unit_.add(std::move(die), name);
+      unit_.add(std::move(named(name, found->second).set(DW_AT_inline, u64{DW_INL_inlined})), name);
     }
     return found->second;
   }
@@ -123,7 +111,6 @@ class OptimizedUnit {
   const LineTable& lines_;
   UnitBuilder unit_;
   std::map<std::string, u64> inlined_;
-  std::map<std::string, const LineTable::Row*> first_rows_;  ///< Of each inlined function.
   std::map<u64, u64> raw_types_;
 };
 

@@ -21,16 +21,33 @@ def slid(line: int | None, location: gdb.BreakpointLocation) -> bool:
 def into_another_function(line: int | None, location: gdb.BreakpointLocation) -> bool:
     if not line or not location.source or not slid(line, location):
         return False
-    file, reached = location.source
-    block = launch_stubs.function_block(location.address)
-    while block is not None and (function := block.function) is not None:
-        # Calls that are inlined into the line can start at the same address.
-        if function.symtab and function.symtab.filename.endswith(file) and function.line <= reached:
-            # The line before a function's name can be the start of its declaration.
-            opens = not _text(line, location).rstrip().endswith((";", "}"))
-            return line < function.line - opens
-        block = enclosing_function(block.superblock)
-    return False
+    first = _first_line(location.address, location.source[1])
+    # The line before a function's name can be the start of its declaration.
+    opens = not _text(line, location).rstrip().endswith((";", "}"))
+    return first is not None and line < first - opens
+
+
+def _first_line(address: int, reached: int) -> int | None:
+    """Return the first line of the function that has the line `reached`, at this address."""
+    own = gdb.selected_inferior().progspace.find_pc_line(address)
+    block = launch_stubs.function_block(address)
+    while block is not None and block.function is not None:
+        outer = enclosing_function(block.superblock)
+        if outer is None:
+            return block.function.line
+        # An inlined function's line is that of its call, and it can start where that line does.
+        if own.symtab is not None and own.line == reached != block.function.line:
+            rows = [row for row in own.symtab.linetable() if block.start <= row.pc < block.end]
+            return min((row.line for row in rows if _is_in(block, row)), default=reached)
+        block = outer
+    return None
+
+
+def _is_in(block: gdb.Block, row: gdb.LineTableEntry) -> bool:
+    """Rows of the call's own line share the addresses of an inlined function."""
+    inner = launch_stubs.function_block(row.pc)
+    same = inner is not None and (inner.start, inner.end) == (block.start, block.end)
+    return same and row.line == gdb.find_pc_line(row.pc).line != 0
 
 
 def out_of_device_lambda(line: int | None, location: gdb.BreakpointLocation) -> bool:

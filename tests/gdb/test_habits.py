@@ -165,10 +165,18 @@ def test_frame_function_works_beside_the_gpu(live):
 
 
 def test_a_line_of_a_kernel_not_yet_loaded_is_not_taken_for_an_inlined_function(live):
-    log = live.batch(
-        program("kinds", (*LINES, "--extended-lambda")), "cuda break kinds.cu:15", "run"
+    source = live.folder / "later.cu"
+    source.write_text(
+        "template <class G> __global__ void first(G g, int *p) { p[0] = g(p[1]); }\n"
+        "__global__ void second(int *p) {\n  p[2] = 9;\n}\n"
+        "struct F {\n  __device__ int operator()(int v) {\n    return v * 3 + 1;\n  }\n};\n"
+        "int main() { int *p; cudaMalloc(&p, 64); first<<<1, 1>>>(F{}, p);\n"
+        "  cudaDeviceSynchronize(); second<<<1, 1>>>(p); cudaDeviceSynchronize(); }\n"
     )
-    assert "[CUDA kernel last" in log["run"]
+    commands = ["cuda break later.cu:3", "run", "delete", "cuda break later.cu:6", "run"]
+    log = live.batch(program(source, LINES), *commands)
+    assert "[CUDA kernel second" in log[1]
+    assert "[CUDA kernel first" in log[-1]
 
 
 def test_static_kernels_have_their_names_under_rdc(live):
