@@ -63,8 +63,10 @@ _seen: dict[int, Dprintf] = {}
 
 
 def all_now() -> list[Dprintf]:
-    table = run("with filename-display absolute -- with print address on -- info breakpoints")
-    rows = _ROWS.findall(table)
+    rows = _ROWS.findall(run("info breakpoints"))
+    if rows:  # Only then, since front ends are told of every setting that changes.
+        plainly = "with filename-display absolute -- with print address on -- "
+        rows = _ROWS.findall(run(plainly + "info breakpoints"))
     numbers = [int(number) for number, _, _ in rows]
     for gone in _seen.keys() - set(numbers):
         del _seen[gone]

@@ -58,7 +58,7 @@ TEST(History, RegisterThatNothingHasWrittenSinceIsRead) {
 }
 
 TEST(History, RegisterThatADetourMayHaveWrittenIsNotRead) {
-  constexpr Line kNine{0x9'0002'7802, 0xf00};                // MOV R2, 9
+  constexpr Line kNine{0x9'0002'7802, 0xf00};               // MOV R2, 9
   constexpr Line kBack{0xffff'ffd0'0000'7947, 0x383'ffff};  // BRA to two before
   const Lane lane{{kSeven, kNop, kSkipIf, kNop, kNine, kBack}, {{2, 9}}};
   History::Now now = lane.now();

@@ -3,12 +3,12 @@
 #include "device/bulk_state.h"
 #include "query/fault.h"
 #include "query/scan.h"
-#include "view/agent.h"
 #include "remote/packet.h"
 #include "support/made_inputs.h"
 #include "support/plain_machine.h"
 #include "support/real_dumps.h"
 #include "symbols/translate.h"
+#include "view/agent.h"
 
 namespace cudaext::test {
 namespace {
