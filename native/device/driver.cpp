@@ -1,6 +1,7 @@
 #include "device/driver.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -135,6 +136,7 @@ Handshake Driver::load(u32 session) {
 void Driver::finalize() {
   if (!std::exchange(initialized_, false)) return;
   if (attempt("finalize", &CUDBGAPI_st::finalize) == CUDBG_SUCCESS) leaks.after_finalize();
+  malloc_trim(0);  // The library's threads have freed tens of megabytes in arenas of their own.
 }
 
 bool Driver::rehearse() {

@@ -292,6 +292,8 @@ def soak(gdb, count, cycle):
 
     for index in range(count):
         cycle(index)
+        if index % 10 == 0:
+            print("descriptors, threads, kB:", usage())
         if index == max(2, count // 10):
             descriptors, threads, memory = usage()
     now = usage()

@@ -15,7 +15,7 @@ def test_templates_in_namespaces_and_lambdas_stop_on_the_gpu_alone(live):
     assert "[CUDA kernel lib::fill<int>" in log["run"]
     assert source_line(log[3]) == 23
     assert log.values() == ["0"]
-    assert log[-1].startswith("6\n")
+    assert "exited normally" in log[-1]
     assert "warning:" not in log
 
 

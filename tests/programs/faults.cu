@@ -6,7 +6,7 @@ __device__ bool guilty() { return blockIdx.x == 1 && threadIdx.x == 5; }
 __global__ void global_store(int *p, long long far) {
   p[guilty() ? far : threadIdx.x] = 1;
   __syncthreads();
-  __nanosleep(1000000);
+  for (int n = 0; n < 200; ++n) __nanosleep(1000000);  // The fault of a store is slow to arrive.
 }
 __global__ void global_misaligned(int *p, int skew) {
   p[64] = *reinterpret_cast<int *>(reinterpret_cast<char *>(p) + (guilty() ? skew : 0));
