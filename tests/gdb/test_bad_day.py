@@ -25,7 +25,12 @@ MISHAPS = {
     "reset": ("exited with code 03", 2),
 }
 KILL_HOST = "python import os; os.kill(min(gdb.inferiors(), key=lambda it: it.num).pid, 9)"
-MEMORY_SLACK_KB = 16 << 10
+#: Prints the kilobytes that malloc has handed out, from heaps and by mapping.
+SHOW_HEAP = (
+    "python import ctypes as c; f = c.CDLL(None).mallinfo2; "
+    "f.restype = type('M', (c.Structure,), {'_fields_': [('n', c.c_size_t * 10)]}); "
+    "m = f().n; print((m[4] + m[7]) >> 10)"
+)
 
 
 def processes_in(folder):
@@ -281,26 +286,28 @@ def test_only_the_user_can_reach_the_stub(fake):
 
 
 def soak(gdb, count, cycle):
-    """Run `cycle` `count` times; once warm, gdb must not grow."""
+    """Run `cycle` `count` times. After the first tenth, gdb must not outgrow what it was then."""
 
     def usage():
         proc = Path(f"/proc/{gdb.child.pid}")
-        memory = int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1])
-        # gdb closes and reopens programs and libraries as it pleases.
-        descriptors = sum(not link.is_file() and link.exists() for link in (proc / "fd").iterdir())
-        return descriptors, len(list((proc / "task").iterdir())), memory
+        return {
+            "heap kB": int(gdb(SHOW_HEAP).split()[-1]),
+            "resident kB": int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1]),
+            # gdb closes and reopens programs and libraries as it pleases.
+            "descriptors": sum(not it.is_file() and it.exists() for it in (proc / "fd").iterdir()),
+            "threads": len(list((proc / "task").iterdir())),
+        }
 
+    warm = []
     for index in range(count):
         cycle(index)
-        if index % 10 == 0:
-            print("descriptors, threads, kB:", usage())
-        if index == max(2, count // 10):
-            descriptors, threads, memory = usage()
+        if index <= max(2, count // 10):
+            warm.append(usage())
+    # Free pages that malloc keeps come and go by 15 MB, and so does gdb's event pipe.
+    slack = {"heap kB": 8 << 10, "resident kB": 16 << 10, "descriptors": 2, "threads": 0}
     now = usage()
-    print(f"descriptors, threads, kB: {descriptors, threads, memory} once warm, {now} at the end")
-    assert now[0] <= descriptors + 2  # gdb's event pipe comes and goes.
-    assert now[1] <= threads
-    assert now[2] <= memory + MEMORY_SLACK_KB
+    print(f"once warm: {warm[-1]}; at the end: {now}")
+    assert not [name for name in now if now[name] > max(it[name] for it in warm) + slack[name]]
 
 
 def test_soak_runs_in_one_gdb(live):
