@@ -61,9 +61,10 @@ class Client:
 
 def test_a_session_from_breakpoint_to_exit(live):
     (live.folder / "printer.py").write_text(PRINTER)
-    with Client(live, program("saxpy"), "1") as mi:
+    with Client(live, program("saxpy")) as mi:
         mi("source printer.py")
         assert "No GPU" in mi("-cuda-info-kernels", "error")["msg"]
+        mi("-exec-arguments 1 >output")  # As in any client: or it could land inside a record.
         mi("-break-insert -f saxpy.cu:17")
         stop = mi.resume("-exec-run")
         assert (stop["reason"], stop["frame"]["line"]) == ("breakpoint-hit", "17")
@@ -102,6 +103,7 @@ def test_a_session_from_breakpoint_to_exit(live):
         assert (stop["reason"], stop["thread-id"]) == ("end-stepping-range", gpu)
         assert int(stop["frame"]["line"]) > line
         assert mi.resume("-exec-continue")["reason"] == "exited-normally"
+        assert (live.folder / "output").read_text() == "y[5]=39828 err=0\n"
         assert mi("-data-evaluate-expression $_exitcode")["value"] == "0"
         assert [record["message"] for record in mi.records].count("stopped") == 3
 
