@@ -58,6 +58,11 @@ def assert_ends_cleanly(gdb, debugger, broken=BROKEN):
     assert_nothing_left(debugger)
 
 
+def assert_quits_cleanly(gdb, debugger):
+    gdb.child.sendline("quit")
+    assert_ends_cleanly(gdb, debugger)
+
+
 def settle(gdb):
     """Wait for gdb to take a command, past however many prompts a Ctrl-C has brought."""
     gdb.prompt()
@@ -156,8 +161,7 @@ def test_the_driver_fails_or_stalls_at_any_call(start_fake, trouble, call):
             assert "fake driver: failing" in said
         assert "CUDA driver" in said or "y[5]=39828 err=0" in said
         assert "= 42" in gdb("print 6 * 7")
-        gdb.child.sendline("quit")
-        assert_ends_cleanly(gdb, debugger)
+        assert_quits_cleanly(gdb, debugger)
 
 
 @pytest.mark.parametrize("trouble", ["fail", "stall"])
@@ -186,8 +190,7 @@ def test_ctrl_c_returns_the_prompt_while_the_driver_stalls(start_fake, entry):
             assert gdb.child.expect_exact(["(gdb) ", pexpect.TIMEOUT], timeout=1) == 1
         gdb.child.sendintr()
         settle(gdb)
-        gdb.child.sendline("quit")
-        assert_ends_cleanly(gdb, debugger)
+        assert_quits_cleanly(gdb, debugger)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -203,8 +206,7 @@ def test_ctrl_c_and_quit_at_random_moments(fake, seed):
             time.sleep(moments.uniform(0.05, 0.5))
             gdb.child.sendintr()
             settle(gdb)
-        gdb.child.sendline("quit")
-        assert_ends_cleanly(gdb, fake)
+        assert_quits_cleanly(gdb, fake)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -280,8 +282,7 @@ def test_only_the_user_can_reach_the_stub(fake):
         address = re.search(r"extended-remote (/\S+?)\)? ", gdb("info connections"))[1]
         socket = Path(address.replace("/self/", f"/{gdb.child.pid}/")).resolve()
         assert stat.S_IMODE(socket.parent.stat().st_mode) == 0o700
-        gdb.child.sendline("quit")
-        assert_ends_cleanly(gdb, fake)
+        assert_quits_cleanly(gdb, fake)
     assert not socket.parent.exists()
 
 
@@ -319,8 +320,7 @@ def test_soak_runs_in_one_gdb(live):
 
         gdb("cuda break-launch all")
         soak(gdb, 5 if live.fake else 100, cycle)
-        gdb.child.sendline("quit")
-        assert_ends_cleanly(gdb, live)
+        assert_quits_cleanly(gdb, live)
 
 
 def test_soak_stops_and_continues(live):
@@ -334,5 +334,4 @@ def test_soak_stops_and_continues(live):
         gdb("cuda break saxpy.cu:17 if i == 0")
         soak(gdb, count, cycle)
         assert "y[5]=39828 err=0" in gdb("continue")
-        gdb.child.sendline("quit")
-        assert_ends_cleanly(gdb, live)
+        assert_quits_cleanly(gdb, live)
