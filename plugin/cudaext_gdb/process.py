@@ -74,6 +74,11 @@ def libraries(pid: int, names: str) -> list[Library]:
     return found
 
 
+def lives(pid: int) -> bool:
+    """Return whether the process has not ended. One that has may be listed still, as a zombie."""
+    return os.path.exists(f"/proc/{pid}/exe")
+
+
 def runs_untraced(pid: int) -> bool:
     """Return whether the process lives on with no debugger, as it does after `detach`."""
     try:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import gdb
 
-from cudaext_gdb import breakpoints, displays, gpu_inferior, lifecycle, step_into, symbols
+from cudaext_gdb import breakpoints, displays, gpu_inferior, lifecycle, process, step_into, symbols
 from cudaext_gdb.guest import say, setting, warn
 from cudaext_gdb.session import current
 
@@ -64,8 +64,7 @@ def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
         if cause == "exited":
             say("[The GPU thread has exited; switching to the host.]")
             breakpoints.end_gpu_watchpoints()
-        focus.select_host()
-        gdb.execute("frame")
+        _go_to_host()
     elif cause == "fault":
         current.late_fault = None
         focus.forget_cached_state()
@@ -77,6 +76,22 @@ def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
     current.stopped_at_launch |= cause == "launch"
     for listener in list(listeners):
         listener(cause)
+
+
+def _go_to_host() -> None:
+    from cudaext_gdb import focus
+
+    thread = gdb.selected_thread()
+    try:
+        focus.select_host()
+        gdb.execute("frame")
+    except gdb.error:
+        # An exit that races with a stop is reported at the next resume. Until then gdb lists the
+        # dead thread, and can evaluate nothing in it.
+        if current.host is None or process.lives(current.host.pid):
+            raise
+        thread.switch()
+        say('[The program has ended; "continue" says how.]')
 
 
 def _is_silent(breakpoint: gdb.Breakpoint) -> bool:

@@ -164,6 +164,31 @@ def test_the_driver_fails_or_stalls_at_any_call(start_fake, trouble, call):
         assert_quits_cleanly(gdb, debugger)
 
 
+#: gdb learns of the host's end only as it stops it, and keeps that for the next resume.
+END_DURING_A_STOP = """
+import contextlib, os, time
+class End(gdb.Breakpoint):
+    def stop(self):
+        os.kill(min(gdb.inferiors(), key=lambda it: it.num).pid, 9)
+        while os.path.exists(f"/proc/{gdb.selected_inferior().pid}/exe"):
+            time.sleep(0.01)
+        with contextlib.suppress(gdb.error):
+            gdb.parse_and_eval("tile[0]").fetch_lazy()
+        return True
+End("saxpy")
+gdb.execute("set cuda driver-timeout 1")
+"""
+
+
+def test_the_program_ends_just_as_the_driver_fails(start_fake):
+    debugger = start_fake(stall="readSharedMemory:1")
+    (debugger.folder / "end.py").write_text(END_DURING_A_STOP)
+    log = debugger.batch(program("saxpy"), "source end.py", "run", "print 6 * 7", "continue")
+    assert "The program has ended" in log["run"]
+    assert log.values() == ["42"]
+    assert "terminated with signal SIGKILL" in log["continue"]
+
+
 @pytest.mark.parametrize("trouble", ["fail", "stall"])
 def test_a_script_ends_if_the_driver_breaks_while_the_program_waits_for_it(start_fake, trouble):
     debugger = start_fake(**{trouble: "initialize:2"})
