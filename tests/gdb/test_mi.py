@@ -1,9 +1,7 @@
 """Front ends that speak GDB/MI, and gdb's own TUI."""
 
-import subprocess
-import time
-
-from harness import BROKEN, TIMEOUT, program
+from harness import BROKEN, program
+from mi_client import Client
 
 PRINTER = """
 class Params:
@@ -17,51 +15,13 @@ gdb.pretty_printers.append(lambda value: Params(value) if value.type.name == "Pa
 """
 
 
-class Client:
-    def __init__(self, debugger, *target):
-        from pygdbmi.IoManager import IoManager
-
-        self.gdb = subprocess.Popen(
-            debugger.command_line("--interpreter=mi3", "--args", *target),
-            env=debugger.env, cwd=debugger.folder, bufsize=0,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-        )  # fmt: skip
-        self.io = IoManager(self.gdb.stdin, self.gdb.stdout, self.gdb.stderr, 0.01)
-        self.records, self.token = [], 0
-
-    def wait(self, start, wanted):
-        deadline = time.monotonic() + TIMEOUT
-        while not (found := [record for record in self.records[start:] if wanted(record)]):
-            assert time.monotonic() < deadline and self.gdb.poll() is None
-            for record in self.io.get_gdb_response(0.1, raise_error_on_timeout=False):
-                print(record)
-                assert not BROKEN.search(str(record))
-                self.records.append(record)
-        return found[0]
-
-    def __call__(self, command, outcome="done"):
-        self.token += 1
-        self.io.write(f"{self.token}{command}", read_response=False)
-        result = self.wait(0, lambda it: it["type"] == "result" and it["token"] == self.token)
-        assert result["message"] == outcome
-        return result["payload"]
-
-    def resume(self, command):
-        start = len(self.records)
-        self(command, "running")
-        return self.wait(start, lambda record: record["message"] == "stopped")["payload"]
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.gdb.kill()
-        self.gdb.wait()
+def client(debugger, target):
+    return Client(debugger, debugger.command_line("--interpreter=mi3", target))
 
 
 def test_a_session_from_breakpoint_to_exit(live):
     (live.folder / "printer.py").write_text(PRINTER)
-    with Client(live, program("saxpy")) as mi:
+    with client(live, program("saxpy")) as mi:
         mi("source printer.py")
         assert "No GPU" in mi("-cuda-info-kernels", "error")["msg"]
         mi("-exec-arguments 1 >output")  # As in any client: or it could land inside a record.
@@ -113,7 +73,7 @@ def test_a_failing_programs_exit_code_is_reported_once(fake, tmp_path):
     source.write_text(
         "__global__ void k() {}\nint main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); return 3; }\n"
     )
-    with Client(fake, program(source)) as mi:
+    with client(fake, program(source)) as mi:
         assert mi.resume("-exec-run") == {"reason": "exited", "exit-code": "03"}
         mi("-list-thread-groups")
         assert [record["message"] for record in mi.records].count("stopped") == 1
