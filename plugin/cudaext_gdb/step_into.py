@@ -23,10 +23,10 @@ def disarm() -> None:
         current.engine.break_at_next_launch("")
 
 
-def follow(event: gdb.StopEvent) -> None:
+def follow(stepped: bool) -> None:
     """`step` on a launch ends in the kernel's host stub. Go on from there to the kernel."""
     global _was_in_stub
-    if type(event) is not gdb.StopEvent or gdb.selected_thread() is None or current.state == "dump":
+    if not stepped or gdb.selected_thread() is None or current.state == "dump":
         _was_in_stub = False
         return
     frame = gdb.newest_frame()
@@ -56,7 +56,8 @@ def follow(event: gdb.StopEvent) -> None:
         _launch_guard[0].thread = gdb.selected_thread().global_num
     _was_in_stub = False
     gdb.execute("continue")
-    if not current.on_gpu() and gdb.selected_thread() is not None:
+    thread = gdb.selected_thread()
+    if not current.on_gpu() and thread is not None and thread.is_stopped():
         gdb.execute("frame")
 
 

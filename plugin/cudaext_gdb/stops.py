@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import gdb
 
 from cudaext_gdb import breakpoints, displays, gpu_inferior, lifecycle, process, step_into, symbols
-from cudaext_gdb.guest import say, setting, warn
+from cudaext_gdb.guest import define_hook, guarded, run, say, setting, warn
 from cudaext_gdb.session import current
 
 #: Called with the cause after each stop in a GPU thread.
@@ -23,6 +23,28 @@ def on_continue(_: gdb.ContinueEvent) -> None:
         breakpoints.before_resume()
         displays.before_resume()
         gpu_inferior.name_threads()  # gdb prints the name at a stop, before we can set it.
+        if _is_async():
+            define_hook("hook-stop", "stops.before_report")
+
+
+def _is_async() -> bool:
+    """Return whether a resume returns at once, as it does under most IDEs."""
+    return bool(gdb.parameter("mi-async"))
+
+
+@guarded
+def before_report() -> None:
+    """Under `mi-async`, go on from a stop that is not the user's before gdb reports it.
+
+    From the stop event it is too late: the front end has a stop to act on while the program runs,
+    and gdb 13, which takes the command to be over, hangs or aborts.
+    """
+    if current.busy or not _is_async() or gdb.selected_thread() is None or current.on_gpu():
+        return
+    if lifecycle.stopped_for_fault:
+        _handle(None, may_resume=True)
+    else:
+        step_into.follow("after being stepped" in run("info program"))
 
 
 def on_exited(_: gdb.ExitedEvent) -> None:
@@ -31,6 +53,10 @@ def on_exited(_: gdb.ExitedEvent) -> None:
 
 
 def on_stop(event: gdb.StopEvent) -> None:
+    _handle(event, may_resume=not _is_async())
+
+
+def _handle(event: gdb.StopEvent | None, may_resume: bool) -> None:
     global _resumed, _announced
     if current.busy:
         return
@@ -49,10 +75,10 @@ def on_stop(event: gdb.StopEvent) -> None:
             _on_gpu(cause, hit)
         else:
             _announced = None
-            _on_host(interrupted)
+            _on_host(interrupted, may_resume)
     displays.after_stop()
-    if not current.on_gpu():
-        step_into.follow(event)
+    if may_resume and not current.on_gpu():
+        step_into.follow(type(event) is gdb.StopEvent)
 
 
 def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
@@ -132,7 +158,7 @@ def _explain_missing_source() -> None:
     )
 
 
-def _on_host(interrupted: bool) -> None:
+def _on_host(interrupted: bool, may_resume: bool) -> None:
     from cudaext_gdb import api_failures, focus
 
     current.host_thread = gdb.selected_thread()
@@ -145,7 +171,7 @@ def _on_host(interrupted: bool) -> None:
         return
     gpu_inferior.name_threads()
     fault = current.engine.fault()
-    if fault is not None and lifecycle.stopped_for_fault:
+    if fault is not None and lifecycle.stopped_for_fault and may_resume:
         lifecycle.stopped_for_fault = False
         focus.move(None)
         with setting("scheduler-locking", "on"):
