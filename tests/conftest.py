@@ -80,6 +80,12 @@ def live(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(params=["batch", "typed"])
+def drive(request):
+    """The same commands in batch mode and at a terminal: `drive(debugger, target, *commands)`."""
+    return getattr(Debugger, request.param)
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU, and one debugger at a time")
 

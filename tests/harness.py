@@ -59,7 +59,7 @@ def dump(name):
 
 
 class Transcript:
-    """A batch session's output: `log[n]` is what its nth command printed, `log.text` all of it."""
+    """A session's output: `log[n]` is what its nth command printed, `log.text` all of it."""
 
     def __init__(self, commands, text, status):
         self.status = status
@@ -149,6 +149,19 @@ class Debugger:
         assert not BROKEN.search(text)
         assert not list((self.folder / "tmp").glob("cudaext-*"))
         return Transcript(list(commands), text, done.returncode)
+
+    def typed(self, target, *commands, timeout=TIMEOUT):
+        """As `batch`, but the commands are typed at a terminal."""
+        with self.terminal(*(target if isinstance(target, list) else [target])) as gdb:
+            gdb.child.timeout = timeout
+            gdb("set confirm off")
+            said = [gdb(command).partition("\n")[2] for command in commands]
+            gdb.child.sendline("quit")
+            assert not BROKEN.search(gdb.child.read())
+            gdb.child.close()
+        assert gdb.child.exitstatus == 0
+        text = "".join(f"@@{index}@@\n{output}" for index, output in enumerate(said))
+        return Transcript(list(commands), text, gdb.child.exitstatus)
 
     def terminal(self, *target):
         return Terminal(self, target)

@@ -154,7 +154,7 @@ def test_one_module_in_two_contexts(start_fake, devices):
     assert log.text.count("a[5]=10") == 2
 
 
-def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live):
+def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live, drive):
     made, moved = live.folder / "build tree", live.folder / "déplacé"
     made.mkdir()
     (made / "effects.cu").write_bytes(
@@ -171,7 +171,8 @@ def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live):
     )
     made.rename(moved)
     others = [shutil.copy(moved / "libother.so", moved / f"libother{n}.so") for n in range(100)]
-    log = live.batch(
+    log = drive(
+        live,
         [program("plugin_host", ("-g",)), *others[:50], moved / "libeffects.so", *others[50:]],
         "set auto-solib-add off",
         "set confirm off",

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import DEBUG, PROGRAMS, program, source_line, stack, tool
+from harness import DEBUG, PROGRAMS, Debugger, program, source_line, stack, tool
 
 PENDING = "set breakpoint pending on"
 
@@ -22,18 +22,23 @@ def python(gpu):
 
     (gpu.folder / "PYCUDA_CACHE_DIR").mkdir()
 
-    def run(needs, arguments, *commands):
+    def run(needs, arguments, *commands, drive=Debugger.batch):
         if importlib.util.find_spec(needs) is None:
             pytest.skip(f"{needs} is not installed")
         words = [PROGRAMS / word if str(word).endswith(".py") else word for word in arguments]
-        return gpu.batch(
-            [sys.executable, *words], "set print thread-events off", PENDING, *commands, timeout=180
+        return drive(
+            gpu,
+            [sys.executable, *words],
+            "set print thread-events off",
+            PENDING,
+            *commands,
+            timeout=180,
         )
 
     return run
 
 
-def test_cupy_with_a_cold_then_a_warm_cache(python):
+def test_cupy_with_a_cold_then_a_warm_cache(python, drive):
     log = python(
         "cupy",
         ["jit_cupy.py"],
@@ -47,12 +52,13 @@ def test_cupy_with_a_cold_then_a_warm_cache(python):
         "run",
         "cuda ptx",
         "continue",
+        drive=drive,
     )
     assert "a[i] = old * 2;" in log["list"]
     assert log.values() == ["5"]
     assert "int i = threadIdx.x;" in log[-3]
     assert "30." in log[-1]
-    warm = python("cupy", ["jit_cupy.py"], "break twice", "run", "cuda ptx")
+    warm = python("cupy", ["jit_cupy.py"], "break twice", "run", "cuda ptx", drive=drive)
     assert "is missing" in warm["run"]
     assert "%tid.x" in warm["cuda ptx"]
 

@@ -77,8 +77,8 @@ def test_the_main_job_at_a_terminal(live):
 
 
 @pytest.mark.parametrize("flags", [("-g", "-G"), PLAIN], ids=["debug", "plain"])
-def test_each_graph_replay_stops_once(live, flags):
-    log = live.batch(program("graph", flags), "cuda break-launch all", "run", *["continue"] * 4)
+def test_each_graph_replay_stops_once(live, drive, flags):
+    log = drive(live, program("graph", flags), "cuda break-launch all", "run", *["continue"] * 4)
     assert re.findall(r"\[CUDA kernel (\w+)", log.text) == ["first", "second"] * 2
     assert "v[0]=12" in log[-1]
 
