@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import os
+import re
 import signal
 from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
@@ -22,7 +24,16 @@ def run(command: str) -> str:
 
     While the program runs, it must not fail: gdb 13 takes that as a reason to show the prompt.
     """
-    return gdb.execute(command, to_string=True)
+    text = gdb.execute(command, to_string=True)
+    # Under MI, gdb 18 captures text as the records that it would have sent.
+    if '~"' in text and gdb.execute("echo x", to_string=True) != "x":
+        return re.sub(r'~"(.*)"\n', lambda record: _unescaped(record[1]), text)
+    return text
+
+
+def _unescaped(text: str) -> str:
+    standard = re.sub(r"\\.", lambda escape: escape[0].replace("e", "033"), text)
+    return os.fsdecode(os.fsencode(standard).decode("unicode_escape").encode("latin-1"))
 
 
 def yield_to_ctrl_c() -> None:

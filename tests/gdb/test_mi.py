@@ -1,5 +1,7 @@
 """Front ends that speak GDB/MI, and gdb's own TUI."""
 
+import random
+
 from harness import BROKEN, program
 from mi_client import Client
 
@@ -77,6 +79,20 @@ def test_a_failing_programs_exit_code_is_reported_once(fake, tmp_path):
         assert mi.resume("-exec-run") == {"reason": "exited", "exit-code": "03"}
         mi("-list-thread-groups")
         assert [record["message"] for record in mi.records].count("stopped") == 1
+
+
+def test_the_plugin_reads_a_commands_output_as_it_was_printed(offline):
+    offline.env["LC_ALL"] = "C.UTF-8"
+    pieces = ["a", "e", "é", " ", "\t", "\n", "\033", "\\", '"', '~"', "101"]
+    text = "".join(random.Random(0).choices(pieces, k=500))
+    (offline.folder / "read.py").write_text(
+        "from cudaext_gdb.guest import run\n"
+        f"text = {text!a}\n"
+        "gdb.set_convenience_variable('same', int(run('python gdb.write(text)') == text))\n"
+    )
+    with client(offline, program("saxpy")) as mi:
+        mi("source read.py")
+        assert mi("-data-evaluate-expression $same")["value"] == "1"
 
 
 def test_the_tui_shows_a_gpu_frames_source(live):
