@@ -20,6 +20,7 @@ def install() -> None:
     events.cont.connect(guarded(stops.on_continue))
     events.stop.connect(guarded(stops.on_stop))
     events.before_prompt.connect(lambda *_: lifecycle.finish_attach())
+    events.before_prompt.connect(guarded(stops.on_prompt))
     define_hook("hookpost-attach", "lifecycle.finish_attach")
     events.exited.connect(guarded(lifecycle.on_exited))
     events.exited.connect(stops.on_exited)

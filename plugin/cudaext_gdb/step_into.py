@@ -23,6 +23,15 @@ def disarm() -> None:
         current.engine.break_at_next_launch("")
 
 
+def in_stub() -> bool:
+    frame = gdb.newest_frame()
+    return (
+        frame.function() is not None
+        and launch_stubs.in_cuda_file(frame.pc())
+        and launch_stubs.is_kernel_stub(frame.pc())
+    )
+
+
 def follow(stepped: bool) -> None:
     """`step` on a launch ends in the kernel's host stub. Go on from there to the kernel."""
     global _was_in_stub
@@ -31,12 +40,8 @@ def follow(stepped: bool) -> None:
         return
     frame = gdb.newest_frame()
     function = frame.function()
-    in_stub = (
-        function is not None
-        and launch_stubs.in_cuda_file(frame.pc())
-        and launch_stubs.is_kernel_stub(frame.pc())
-    )
-    entered, _was_in_stub = in_stub and not _was_in_stub, in_stub
+    inside = in_stub()
+    entered, _was_in_stub = inside and not _was_in_stub, inside
     if not entered or function is None or current.failure:
         return
     # `stepi` stops at the stub's first instruction; whoever does that wants to see it.

@@ -13,6 +13,7 @@ from cudaext_gdb.session import current
 listeners: list[Callable[[str], None]] = []
 _announced: str | None = None
 _resumed = False
+_in_background = False
 _sourceless: set[str] = set()
 
 
@@ -27,14 +28,23 @@ def on_continue(_: gdb.ContinueEvent) -> None:
             define_hook("hook-stop", "stops.before_report")
 
 
+def on_prompt(*_: object) -> None:
+    global _in_background
+    _in_background = _resumed and any(
+        thread.is_running() for inferior in gdb.inferiors() for thread in inferior.threads()
+    )
+    if _in_background:
+        define_hook("hook-stop", "stops.before_report")
+
+
 def _is_async() -> bool:
-    """Return whether a resume returns at once, as it does under most IDEs."""
-    return bool(gdb.parameter("mi-async"))
+    """Return whether a resume returns at once, as it does after `&` and under most IDEs."""
+    return _in_background or bool(gdb.parameter("mi-async"))
 
 
 @guarded
 def before_report() -> None:
-    """Under `mi-async`, go on from a stop that is not the user's before gdb reports it.
+    """Where resumes return at once, go on from a stop that is not the user's before it is shown.
 
     From the stop event it is too late: the front end has a stop to act on while the program runs,
     and gdb 13, which takes the command to be over, hangs or aborts.
@@ -44,22 +54,24 @@ def before_report() -> None:
     if lifecycle.stopped_for_fault:
         _handle(None, may_resume=True)
     else:
-        step_into.follow("after being stepped" in run("info program"))
+        # Asked only there, since any command that we run sets off a breakpoint's `commands`.
+        step_into.follow(step_into.in_stub() and "after being stepped" in run("info program"))
 
 
 def on_exited(_: gdb.ExitedEvent) -> None:
-    global _resumed
-    _resumed = False
+    global _resumed, _in_background
+    _resumed = _in_background = False
 
 
 def on_stop(event: gdb.StopEvent) -> None:
-    _handle(event, may_resume=not _is_async())
+    global _in_background
+    if not current.busy:
+        may_resume, _in_background = not _is_async(), False
+        _handle(event, may_resume)
 
 
 def _handle(event: gdb.StopEvent | None, may_resume: bool) -> None:
     global _resumed, _announced
-    if current.busy:
-        return
     _resumed = False
     step_into.disarm()
     lifecycle.notice_attach()

@@ -76,6 +76,29 @@ def test_the_main_job_at_a_terminal(live):
         assert "y[5]=39828 err=0" in gdb("continue")
 
 
+def in_the_background(gdb, command, outcome):
+    gdb(command + " &")
+    gdb.child.expect_exact(outcome)
+    gdb.child.sendline('printf "ready %d\\n", 6 * 7')
+    gdb.child.expect_exact("ready 42")
+    gdb.prompt()
+
+
+def test_a_background_step_on_a_launch_ends_in_the_kernel(live):
+    with live.terminal(program("saxpy"), "1") as gdb:
+        gdb("tbreak saxpy.cu:31")
+        gdb("run")
+        in_the_background(gdb, "step", "[CUDA kernel saxpy")
+        assert source_line(gdb("next")) == 14
+        assert "y[5]=39828 err=0" in gdb("continue")
+
+
+def test_a_background_run_stops_at_a_fault_that_is_found_at_exit(live):
+    with live.terminal(program("late_fault", LINES)) as gdb:
+        in_the_background(gdb, "run", "Illegal address in kernel scatter")
+        assert stack(gdb("bt"))[0] == ("put", 5)
+
+
 @pytest.mark.parametrize("flags", [("-g", "-G"), PLAIN], ids=["debug", "plain"])
 def test_each_graph_replay_stops_once(live, drive, flags):
     log = drive(live, program("graph", flags), "cuda break-launch all", "run", *["continue"] * 4)
