@@ -9,7 +9,6 @@ import re
 import gdb
 
 from cudaext_gdb.guest import run
-from cudaext_gdb.session import current
 
 #: Whether each was enabled, and its format and expression.
 _lost: list[tuple[bool, str]] = []
@@ -30,7 +29,7 @@ def before_symbols_go() -> None:
     _lost.extend(_listed().values())
 
 
-def after_stop() -> None:
+def restore() -> None:
     """Make each lost one again, at the first stop where its expression has a meaning."""
     for enabled, shown in list(_lost):
         try:
@@ -40,7 +39,10 @@ def after_stop() -> None:
         if not enabled:
             run(f"disable display {max(_listed())}")
         _lost.remove((enabled, shown))
-    for number, (enabled, shown) in _listed().items() if current.active else ():
+
+
+def note_disabled() -> None:
+    for number, (enabled, shown) in _listed().items():
         if not enabled and number in _enabled_at_resume:
             run(f"undisplay {number}")
             _lost.append((True, shown))

@@ -158,6 +158,17 @@ def name_threads(focus: str = "GPU") -> None:
         _name(thread, focus)
 
 
+@contextlib.contextmanager
+def events_thread_selected() -> Iterator[None]:
+    with selection_kept(False):
+        if current.gpu is not None:
+            select_inferior(current.gpu)
+            for thread in current.gpu.threads():
+                if thread.ptid[1] != _native.FOCUS_THREAD:
+                    thread.switch()
+        yield
+
+
 def end() -> None:
     if current.gpu is not None and current.gpu.is_valid() and current.gpu.pid:
         with _quiet(), setting("print inferior-events", False):

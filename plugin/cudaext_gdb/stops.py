@@ -1,5 +1,6 @@
 """What the user is told at a stop."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 
@@ -78,17 +79,26 @@ def _handle(event: gdb.StopEvent | None, may_resume: bool) -> None:
     interrupted = getattr(event, "stop_signal", None) == "SIGINT"
     if interrupted and current.state == "dormant":
         lifecycle.attach()
+    hit = event.breakpoints if isinstance(event, gdb.BreakpointEvent) else []
+    # gdb runs the selected thread's breakpoint commands after any command of ours. If they resume
+    # the program from inside this event, it hangs.
+    scripted = any(breakpoint.is_valid() and breakpoint.commands for breakpoint in hit)
+    aside = gpu_inferior.events_thread_selected if scripted else contextlib.nullcontext
     if current.active:
         cause = current.engine.shown(current.on_gpu())
-        hit = event.breakpoints if isinstance(event, gdb.BreakpointEvent) else []
         sync = symbols.sync_focus if hit and current.on_gpu() else symbols.sync
-        sync()
+        with aside():
+            sync()
         if current.on_gpu():
             _on_gpu(cause, hit)
         else:
             _announced = None
             _on_host(interrupted, may_resume)
-    displays.after_stop()
+    if not scripted:
+        displays.restore()
+    if current.active:
+        with aside():
+            displays.note_disabled()
     if may_resume and not current.on_gpu():
         step_into.follow(type(event) is gdb.StopEvent)
 

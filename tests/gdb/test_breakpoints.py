@@ -80,6 +80,25 @@ def test_a_condition_that_only_gdb_can_test_sees_every_thread(live):
     assert "exited normally" in log[-1]
 
 
+@pytest.mark.parametrize("first", ["silent", "bt"])
+def test_commands_that_continue_run_at_every_hit_at_a_terminal(live, first):
+    (live.folder / "script").write_text(
+        "".join(
+            f'{where}\ncommands\n{first}\nprintf "n=%d at {line}\\n", n\ncontinue\nend\n'
+            for where, line in [
+                ("tbreak saxpy.cu:31", 31),
+                ("tbreak saxpy.cu:15", 15),
+                ("break saxpy.cu:22 if threadIdx.x == 0", 22),
+                ("break saxpy.cu:34", 34),
+            ]
+        )
+    )
+    log = live.typed([program("saxpy"), "1", "3"], "source script", "run", "run 1 1")
+    assert re.findall(r"n=256 at (\d+)", log[1]) == ["31", "15", "22", "22", "22", "34"]
+    assert re.findall(r"n=256 at (\d+)", log[2]) == ["22", "34"]
+    assert log.text.count("y[5]=39828 err=0") == 2
+
+
 def test_commands_addresses_offsets_and_dprintf(live):
     script = live.folder / "script"
     script.write_text(
