@@ -16,7 +16,7 @@ from cudaext.arrays import BFLOAT
 from cudaext.bytecode import Code, Unsupported, integer, ops, real, unless
 from cudaext.expression import Node
 from cudaext_gdb import scalars
-from cudaext_gdb.guest import run
+from cudaext_gdb.guest import run, unwrapped
 
 #: The answer for a thread in which the bytecode and gdb might round differently.
 ASK_GDB = 0x7D5A_5A5A_5A5A_5A5A
@@ -129,7 +129,7 @@ class Compiler:
             thread = gdb.selected_thread()
             command = f"thread apply {thread.inferior.num}.{thread.num} -q -s {command}"
         try:
-            listings = bytecode.parse_listings(run(command))
+            listings = bytecode.parse_listings(unwrapped(run(command)))  # Captured twice.
         except gdb.error as error:
             missing = "optimized out" in str(error)
             raise (_OptimizedOut if missing else Unsupported)(str(error)) from None

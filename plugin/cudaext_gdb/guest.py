@@ -24,8 +24,12 @@ def run(command: str) -> str:
 
     While the program runs, it must not fail: gdb 13 takes that as a reason to show the prompt.
     """
-    text = gdb.execute(command, to_string=True)
-    # Under MI, gdb 18 captures text as the records that it would have sent.
+    gdb.flush()  # Or gdb 18's MI would put the user's unfinished line in the capture.
+    return unwrapped(gdb.execute(command, to_string=True))
+
+
+def unwrapped(text: str) -> str:
+    """Under MI, gdb 18 captures text as the records that it would have sent."""
     if '~"' in text and gdb.execute("echo x", to_string=True) != "x":
         return re.sub(r'~"(.*)"\n', lambda record: _unescaped(record[1]), text)
     return text

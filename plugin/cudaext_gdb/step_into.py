@@ -32,7 +32,7 @@ def in_stub() -> bool:
     )
 
 
-def follow(stepped: bool) -> None:
+def follow(stepped: bool, resume: str) -> None:
     """`step` on a launch ends in the kernel's host stub. Go on from there to the kernel."""
     global _was_in_stub
     if not stepped or gdb.selected_thread() is None or current.state == "dump":
@@ -60,7 +60,7 @@ def follow(stepped: bool) -> None:
         _launch_guard.append(process.Hook(back, lambda: _after_launch(name)))
         _launch_guard[0].thread = gdb.selected_thread().global_num
     _was_in_stub = False
-    gdb.execute("continue")
+    gdb.execute(resume)
     thread = gdb.selected_thread()
     if not current.on_gpu() and thread is not None and thread.is_stopped():
         gdb.execute("frame")

@@ -53,10 +53,11 @@ def before_report() -> None:
     if current.busy or not _is_async() or gdb.selected_thread() is None or current.on_gpu():
         return
     if lifecycle.stopped_for_fault:
-        _handle(None, may_resume=True)
+        _handle(None, "continue &")
     else:
         # Asked only there, since any command that we run sets off a breakpoint's `commands`.
-        step_into.follow(step_into.in_stub() and "after being stepped" in run("info program"))
+        stepped = step_into.in_stub() and "after being stepped" in run("info program")
+        step_into.follow(stepped, "continue &")
 
 
 def on_exited(_: gdb.ExitedEvent) -> None:
@@ -67,11 +68,13 @@ def on_exited(_: gdb.ExitedEvent) -> None:
 def on_stop(event: gdb.StopEvent) -> None:
     global _in_background
     if not current.busy:
-        may_resume, _in_background = not _is_async(), False
-        _handle(event, may_resume)
+        resume = None if _is_async() else "continue"
+        _in_background = False
+        _handle(event, resume)
 
 
-def _handle(event: gdb.StopEvent | None, may_resume: bool) -> None:
+def _handle(event: gdb.StopEvent | None, resume: str | None) -> None:
+    """`resume` is the command with which to go on from here, if that can be done."""
     global _resumed, _announced
     _resumed = False
     step_into.disarm()
@@ -93,14 +96,14 @@ def _handle(event: gdb.StopEvent | None, may_resume: bool) -> None:
             _on_gpu(cause, hit)
         else:
             _announced = None
-            _on_host(interrupted, may_resume)
+            _on_host(interrupted, resume)
     if not scripted:
         displays.restore()
     if current.active:
         with aside():
             displays.note_disabled()
-    if may_resume and not current.on_gpu():
-        step_into.follow(type(event) is gdb.StopEvent)
+    if resume and not current.on_gpu():
+        step_into.follow(type(event) is gdb.StopEvent, resume)
 
 
 def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
@@ -180,7 +183,7 @@ def _explain_missing_source() -> None:
     )
 
 
-def _on_host(interrupted: bool, may_resume: bool) -> None:
+def _on_host(interrupted: bool, resume: str | None) -> None:
     from cudaext_gdb import api_failures, focus
 
     current.host_thread = gdb.selected_thread()
@@ -193,11 +196,11 @@ def _on_host(interrupted: bool, may_resume: bool) -> None:
         return
     gpu_inferior.name_threads()
     fault = current.engine.fault()
-    if fault is not None and lifecycle.stopped_for_fault and may_resume:
+    if fault is not None and lifecycle.stopped_for_fault and resume:
         lifecycle.stopped_for_fault = False
         focus.move(None)
         with setting("scheduler-locking", "on"):
-            gdb.execute("continue")
+            gdb.execute(resume)
     elif fault is not None:
         warn(f'The GPU has a fault ({fault.name}). "continue" goes to it.')
     elif interrupted and current.engine.warp_count():

@@ -9,6 +9,8 @@ import os
 import re
 import signal
 
+import pytest
+
 from harness import GDB, LINES, PLUGIN, PROGRAMS, ROOT, program
 from mi_client import Client
 
@@ -138,12 +140,14 @@ def test_a_fault_that_is_found_as_the_program_exits_is_one_stop(live):
         assert code.go("-exec-continue")["reason"] == "exited-signalled"
 
 
-def test_step_into_on_a_launch_is_one_stop_in_the_kernel(live):
+@pytest.mark.parametrize("step", ["-exec-step --thread 1", "-interpreter-exec console step"])
+def test_step_into_on_a_launch_is_one_stop_in_the_kernel(live, step):
     with Adapter(live, program("saxpy"), "1", 31) as code:
         code.go("-exec-continue")
         code(f"-break-delete {code.numbers[0]}")
-        stop = code.go("-exec-step --thread 1")
+        stop = code.go(step)
         assert where(stop)[1:] == ("saxpy", 13)
+        assert code("-thread-info")["current-thread-id"] == stop["thread-id"]
         gpu = f"--thread {stop['thread-id']}"
         assert where(code.go(f"-exec-next {gpu}")) == ("end-stepping-range", "saxpy", 14)
         assert code.go("-exec-continue")["reason"] == "exited-normally"
