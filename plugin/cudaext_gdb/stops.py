@@ -1,4 +1,4 @@
-"""What the user is told at a stop."""
+"""What is done at a stop, and what the user is told."""
 
 import contextlib
 import os
