@@ -42,7 +42,8 @@ def nvdisasm():
 def program(source, flags=DEBUG, name=None):
     """Compile a CUDA source (a path, or a name in tests/programs) once, for either driver."""
     source = source if isinstance(source, Path) else PROGRAMS / f"{source}.cu"
-    key = hashlib.sha256(source.read_bytes() + repr((source.name, flags)).encode()).hexdigest()[:12]
+    recipe = repr((ROOT, source.name, flags))  # A program records where its source was.
+    key = hashlib.sha256(source.read_bytes() + recipe.encode()).hexdigest()[:12]
     binary = BUILD / "programs" / key / (name or source.stem)
     binary.parent.mkdir(parents=True, exist_ok=True)
     with open(binary.parent / "lock", "w") as lock:
