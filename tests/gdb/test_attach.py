@@ -15,7 +15,15 @@ from harness import GDB, PROGRAMS, ROOT, TIMEOUT, program, stack
 def start_hang(debugger, seconds):
     """Start hang.cu, and return once its host is waiting for the kernel."""
     process = debugger.start(program("hang"), seconds)
-    time.sleep(0.5 if debugger.fake else 1.5)  # It gives no sign.
+    if not debugger.fake:
+        time.sleep(1.5)  # It gives no sign.
+        return process
+    # The fake driver can take seconds over a module that it has not seen before.
+    look = [GDB, "-nx", "-batch", "-p", str(process.pid), "-ex", "bt"]
+    deadline = time.monotonic() + TIMEOUT
+    while b"cudaDeviceSynchronize" not in subprocess.run(look, capture_output=True).stdout:
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.1)
     return process
 
 
@@ -113,7 +121,7 @@ def test_the_batch_command_tells_outcomes_apart(live):
     assert cudaext(live, "run", "--", program("late_fault", ("-O3", "-lineinfo"))).returncode == 3
     assert (
         cudaext(
-            live, "run", "--timeout", 4, "--json", "hang.json", "--", program("hang"), 10
+            live, "run", "--timeout", 8, "--json", "hang.json", "--", program("hang"), 20
         ).returncode
         == 4
     )
