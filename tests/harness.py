@@ -207,6 +207,13 @@ class Terminal:
         assert not BROKEN.search(text)
         return text
 
+    def catch_up(self):
+        """Wait for gdb to take a command, past whatever it is still printing."""
+        self.child.sendline('printf "ready %d\\n", 6 * 7')
+        self.child.expect_exact("ready 42")
+        assert not BROKEN.search(self.child.before)
+        self.prompt()
+
     def __call__(self, command):
         self.child.sendline(command)
         return self.prompt()

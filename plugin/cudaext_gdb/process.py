@@ -82,9 +82,8 @@ def lives(pid: int) -> bool:
 def runs_untraced(pid: int) -> bool:
     """Return whether the process lives on with no debugger, as it does after `detach`."""
     try:
-        os.readlink(f"/proc/{pid}/exe")
         with open(f"/proc/{pid}/status", "rb") as status:
-            return b"TracerPid:\t0\n" in status.read()
+            return lives(pid) and b"TracerPid:\t0\n" in status.read()
     except OSError:
         return False
 

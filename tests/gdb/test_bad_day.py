@@ -66,10 +66,7 @@ def assert_quits_cleanly(gdb, debugger):
 def settle(gdb):
     """Wait for gdb to take a command, past however many prompts a Ctrl-C has brought."""
     gdb.prompt()
-    gdb.child.sendline('printf "ready %d\\n", 6 * 7')
-    gdb.child.expect_exact("ready 42")
-    assert not BROKEN.search(gdb.child.before)
-    gdb.prompt()
+    gdb.catch_up()
 
 
 @pytest.mark.parametrize("gpu_is", ["idle", "running"])

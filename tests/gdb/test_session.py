@@ -79,9 +79,7 @@ def test_the_main_job_at_a_terminal(live):
 def in_the_background(gdb, command, outcome):
     gdb(command + " &")
     gdb.child.expect_exact(outcome)
-    gdb.child.sendline('printf "ready %d\\n", 6 * 7')
-    gdb.child.expect_exact("ready 42")
-    gdb.prompt()
+    gdb.catch_up()
 
 
 def test_a_background_step_on_a_launch_ends_in_the_kernel(live):

@@ -52,18 +52,18 @@ class Adapter(Client):
     def insert(self, line):
         return self(f"-break-insert -f {json.dumps(f'{SOURCE}:{line}')}")["bkpt"]["number"]
 
-    def until(self, wanted):
-        """Follow gdb's notifications, answering them as the adapter does, to one that is wanted."""
+    def next_stop(self):
+        """Follow gdb's notifications, answering them as the adapter does, to a stop."""
         while True:
             record = self.wait(self.seen, lambda _: True)
             self.seen += 1
             if record["message"] == "thread-created":
                 self(f"-thread-info {record['payload']['id']}")
-            if wanted(record):
+            if record["message"] == "stopped":
                 return record["payload"]
 
     def stop(self):
-        stop = self.until(lambda record: record["message"] == "stopped")
+        stop = self.next_stop()
         if "frame" in stop:
             self.console("info sharedlibrary")
             for thread in self("-thread-info")["threads"]:
