@@ -63,7 +63,6 @@ std::vector<u32> bits_of(u64 mask);
 struct Grid {
   u32 device = 0;
   i64 id = 0;
-  u64 context = 0;
   u64 entry = 0;
   Dim3 size;
   Dim3 block_size;

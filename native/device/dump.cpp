@@ -98,7 +98,6 @@ void Dump::read_device(Row row, u32 device) {
     const CudbgContextTableEntry& context = contexts[e.contextId];
     const Grid grid{device,
                     static_cast<i64>(e.gridId64),
-                    e.contextId,
                     e.functionEntry,
                     {e.gridDimX, e.gridDimY, e.gridDimZ},
                     {e.blockDimX, e.blockDimY, e.blockDimZ},

@@ -292,7 +292,6 @@ Grid LiveDevice::grid(u32 device, i64 id) {
       driver_.query<CUDBGGridInfo>("getGridInfo", &Api::getGridInfo, device, static_cast<u64>(id));
   Grid grid{device,
             id,
-            info.context,
             info.functionEntry,
             dim(info.gridDim),
             dim(info.blockDim),
