@@ -10,7 +10,7 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb import process, settings
-from cudaext_gdb.guest import blocked, run, setting
+from cudaext_gdb.guest import blocked, gdb_major, run, setting
 from cudaext_gdb.launch_stubs import embeds_gpu_code
 from cudaext_gdb.process import Library
 from cudaext_gdb.session import current
@@ -93,9 +93,7 @@ def _call(address: int, argument: int = 0) -> None:
     deadline = threading.Timer(max(1, settings.driver_timeout.value), os.kill, (pid, signal.SIGINT))
     with blocked(*signal.valid_signals()):
         deadline.start()
-    unwind = (
-        "unwind-on-signal" if int(gdb.parse_and_eval("$_gdb_major")) >= 15 else "unwindonsignal"
-    )
+    unwind = "unwind-on-signal" if gdb_major() >= 15 else "unwindonsignal"
     gdb.events.inferior_call.connect(restore)
     try:
         with setting(unwind, True):

@@ -4,7 +4,7 @@ import gdb
 
 from cudaext.linespec import last_identifier
 from cudaext_gdb.command import command
-from cudaext_gdb.guest import frames
+from cudaext_gdb.guest import frames, gdb_major
 
 
 def _replace(prefix: str) -> None:
@@ -21,6 +21,6 @@ def _replace(prefix: str) -> None:
 
 
 def install() -> None:
-    if int(gdb.parse_and_eval("$_gdb_major")) < 15:
+    if gdb_major() < 15:
         for prefix in ("frame", "select-frame", "info frame"):
             _replace(prefix)

@@ -40,6 +40,10 @@ def _unescaped(text: str) -> str:
     return os.fsdecode(os.fsencode(standard).decode("unicode_escape").encode("latin-1"))
 
 
+def gdb_major() -> int:
+    return int(gdb.parse_and_eval("$_gdb_major"))
+
+
 def yield_to_ctrl_c() -> None:
     run("echo")  # Any command looks for it.
 
@@ -135,6 +139,10 @@ def set_to(name: str, value: object) -> None:
     if isinstance(value, bool):
         value = "on" if value else "off"
     run(f"set {name} {value}")
+
+
+def first_inferior() -> gdb.Inferior:
+    return min(gdb.inferiors(), key=lambda inferior: inferior.num)
 
 
 def select_inferior(inferior: gdb.Inferior) -> None:

@@ -2,7 +2,7 @@
 
 import gdb
 
-from cudaext_gdb.guest import define_hook, select_frame, select_inferior
+from cudaext_gdb.guest import define_hook, first_inferior, select_frame, select_inferior
 from cudaext_gdb.session import current
 
 _FILES = ("file", "exec-file", "core-file")
@@ -29,7 +29,7 @@ def before() -> None:
         return
     if (thread := gdb.selected_thread()) is not None and thread.is_stopped():
         _left = thread, gdb.selected_frame().level()
-    select_inferior(current.host or min(gdb.inferiors(), key=lambda inferior: inferior.num))
+    select_inferior(current.host or first_inferior())
 
 
 def after() -> None:

@@ -11,6 +11,7 @@ from cudaext_gdb import breakpoints, driver_link, gpu_inferior, process, setting
 from cudaext_gdb.guest import (
     EXPECTED,
     as_gdb_errors,
+    first_inferior,
     guarded,
     run,
     select_inferior,
@@ -258,7 +259,7 @@ def _gpu_ended() -> None:
     host = current.host
     if host is None:  # A dump.
         _finish()
-        select_inferior(min(gdb.inferiors(), key=lambda inferior: inferior.num))
+        select_inferior(first_inferior())
         return
     set_to("schedule-multiple", False)
     select_inferior(host)
@@ -279,7 +280,7 @@ def open_dump(path: str) -> None:
         raise gdb.GdbError(f'Cannot open GPU core dump "{path}": No such file or directory.')
     _finish()
     if gdb.selected_inferior() == current.gpu:
-        select_inferior(min(gdb.inferiors(), key=lambda inferior: inferior.num))
+        select_inferior(first_inferior())
     current.start_failure = current.late_fault = None
     try:
         current.engine.open_dump(path, current.directory, MAX_UNPACKED)

@@ -55,22 +55,12 @@ def undo_write(address: int, size: int) -> None:
         warn("Nothing was written: the host cannot reach that memory. Select a GPU thread first.")
 
 
-class _Unknown:
-    """With the driver not engaged, there is only the mapping to go by."""
-
+class _Text:
     def __init__(self, text: str) -> None:
         self._text = text
 
     def to_string(self) -> str:
         return self._text
-
-
-class _Pointer:
-    def __init__(self, value: gdb.Value) -> None:
-        self._address = int(value)
-
-    def to_string(self) -> str:
-        return f"{self._address:#x} <device memory>"
 
 
 class _Pointee:
@@ -127,7 +117,7 @@ class _Vector:
                 yield f"[{start + n}]", gdb.Value(data[n * width : (n + 1) * width], self._element)
 
 
-_Printer = _Pointer | _Pointee | _Vector | _Unknown
+_Printer = _Pointee | _Vector | _Text
 
 
 def choose(value: gdb.Value) -> _Printer | None:
@@ -157,12 +147,12 @@ def _ours(value: gdb.Value) -> _Printer | None:
         return None
     if current.state == "dormant":
         if (address := value.address) is not None and _is_reserved(int(address)):
-            return _Unknown("<probably device memory: read it with $gpu(PTR, COUNT)>")
+            return _Text("<probably device memory: read it with $gpu(PTR, COUNT)>")
         if kind.code == gdb.TYPE_CODE_PTR and _is_reserved(int(value)):
-            return _Unknown(f"{int(value):#x} <probably device memory>")
+            return _Text(f"{int(value):#x} <probably device memory>")
         return None
     if (address := value.address) is not None and _is_device_address(int(address)):
         return _Pointee(value, int(address))
     if kind.code == gdb.TYPE_CODE_PTR and _is_device_address(int(value)):
-        return _Pointer(value)
+        return _Text(f"{int(value):#x} <device memory>")
     return None
