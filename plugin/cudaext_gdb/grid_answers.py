@@ -8,7 +8,7 @@ import gdb
 from cudaext import _native
 from cudaext.coordinates import WORDS, Selection, merge_ranges
 from cudaext.render import format_ranges, plural
-from cudaext_gdb import focus, stops, survey
+from cudaext_gdb import announce, focus, survey
 from cudaext_gdb.guest import say
 from cudaext_gdb.session import current
 from cudaext_gdb.survey import Span
@@ -92,4 +92,4 @@ def find(argument: str) -> None:
     if found:
         survey.visit(min(found), min(found).first)
         gdb.execute("frame")
-        stops.announce_focus(always=True)
+        announce.position(always=True)

@@ -1,21 +1,27 @@
-"""What is done at a stop, and what the user is told."""
+"""What is done when the program stops, and when it resumes."""
 
 import contextlib
-import os
 from collections.abc import Callable, Sequence
 
 import gdb
 
-from cudaext_gdb import breakpoints, displays, gpu_inferior, lifecycle, process, step_into, symbols
+from cudaext_gdb import (
+    announce,
+    breakpoints,
+    displays,
+    gpu_inferior,
+    lifecycle,
+    process,
+    step_into,
+    symbols,
+)
 from cudaext_gdb.guest import define_hook, guarded, run, say, setting, warn
 from cudaext_gdb.session import current
 
 #: Called with the cause after each stop in a GPU thread.
 listeners: list[Callable[[str], None]] = []
-_announced: str | None = None
 _resumed = False
 _in_background = False
-_sourceless: set[str] = set()
 
 
 def on_continue(_: gdb.ContinueEvent) -> None:
@@ -50,14 +56,25 @@ def before_report() -> None:
     From the stop event it is too late: the front end has a stop to act on while the program runs,
     and gdb 13, which takes the command to be over, hangs or aborts.
     """
-    if current.busy or not _is_async() or gdb.selected_thread() is None or current.on_gpu():
+    if current.busy or not _is_async() or gdb.selected_thread() is None:
         return
-    if lifecycle.stopped_for_fault:
+    if current.on_gpu():
+        _give_interrupt_a_thread()
+    elif lifecycle.stopped_for_fault:
         _handle(None, "continue &")
     else:
         # Asked only there, since any command that we run sets off a breakpoint's `commands`.
         stepped = step_into.in_stub() and "after being stepped" in run("info program")
         step_into.follow(stepped, "continue &")
+
+
+def _give_interrupt_a_thread() -> None:
+    """`interrupt` with the GPU selected stops it with no thread in focus."""
+    from cudaext_gdb import focus
+
+    interrupted = gdb.newest_frame().name() == "no_gpu_thread" and "SIGINT" in run("info program")
+    if interrupted and current.engine.has_target() and current.engine.warp_count():
+        focus.move(focus.find({}))
 
 
 def on_exited(_: gdb.ExitedEvent) -> None:
@@ -75,7 +92,7 @@ def on_stop(event: gdb.StopEvent) -> None:
 
 def _handle(event: gdb.StopEvent | None, resume: str | None) -> None:
     """`resume` is the command with which to go on from here, if that can be done."""
-    global _resumed, _announced
+    global _resumed
     _resumed = False
     step_into.disarm()
     lifecycle.notice_attach()
@@ -95,7 +112,7 @@ def _handle(event: gdb.StopEvent | None, resume: str | None) -> None:
         if current.on_gpu():
             _on_gpu(cause, hit)
         else:
-            _announced = None
+            announce.forget_position()
             _on_host(interrupted, resume)
     if not scripted:
         displays.restore()
@@ -119,11 +136,11 @@ def _on_gpu(cause: str, hit: Sequence[gdb.Breakpoint]) -> None:
     elif cause == "fault":
         current.late_fault = None
         focus.forget_cached_state()
-        announce_fault()
+        announce.fault()
     elif hit and all(map(_is_silent, hit)):
         focus.rename()
     else:
-        announce_focus(always=cause == "launch" or bool(hit))
+        announce.position(always=cause == "launch" or bool(hit))
     current.stopped_at_launch |= cause == "launch"
     for listener in list(listeners):
         listener(cause)
@@ -151,38 +168,6 @@ def _is_silent(breakpoint: gdb.Breakpoint) -> bool:
     )
 
 
-def announce_fault() -> None:
-    from cudaext.render import render_fault
-    from cudaext_gdb import reporting
-
-    announce_focus(always=True)
-    if fault := reporting.fault(with_stacks=False):
-        say(render_fault(fault))
-
-
-def announce_focus(always: bool) -> None:
-    global _announced
-    from cudaext_gdb import focus
-
-    now = focus.rename()
-    if now is not None and (always or str(now) != _announced):
-        say(f"[{now}]")
-    _announced = str(now)
-    _explain_missing_source()
-
-
-def _explain_missing_source() -> None:
-    frame = gdb.newest_frame()
-    source = frame.find_sal().symtab
-    if source is None or source.filename in _sourceless or os.path.exists(source.fullname()):
-        return
-    _sourceless.add(source.filename)
-    say(
-        f'{source.filename} is missing. If it has moved, use "directory"; if it was compiled at\n'
-        'run time, clear that compiler\'s cache. "cuda ptx" shows the PTX that the module embeds.'
-    )
-
-
 def _on_host(interrupted: bool, resume: str | None) -> None:
     from cudaext_gdb import api_failures, focus
 
@@ -206,4 +191,4 @@ def _on_host(interrupted: bool, resume: str | None) -> None:
     elif interrupted and current.engine.warp_count():
         focus.move(focus.find({}))
         gdb.execute("frame")
-        announce_focus(always=True)
+        announce.position(always=True)

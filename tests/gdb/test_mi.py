@@ -110,3 +110,19 @@ def test_the_tui_shows_a_gpu_frames_source(live):
         gdb.child.sendline("continue")
         gdb.child.expect_exact("return scaled")
         assert not BROKEN.search(gdb.child.before)
+
+
+def test_an_interrupt_with_the_gpu_selected_stops_in_a_running_thread(live):
+    with client(live, program("hang")) as mi:
+        mi("-gdb-set mi-async on")
+        mi("-exec-arguments >output")
+        mi("cuda break-launch all")
+        gpu = mi.resume("-exec-run")["thread-id"]
+        mi("-exec-continue", "running")
+        start = len(mi.records)
+        mi("-exec-interrupt")
+        stop = mi.wait(start, lambda record: record["message"] == "stopped")["payload"]
+        assert (stop["signal-name"], stop["thread-id"]) == ("SIGINT", gpu)
+        assert stop["frame"]["file"].endswith("hang.cu")
+        assert mi(f"-stack-list-frames --thread {gpu}")["stack"][-1]["func"] == "exchange"
+        mi("kill")

@@ -7,7 +7,7 @@ import gdb
 
 from cudaext import _native
 from cudaext.coordinates import WORDS, Selection
-from cudaext_gdb import breakpoints, launch_stubs, stops
+from cudaext_gdb import announce, breakpoints, launch_stubs
 from cudaext_gdb.command import command, refuse_arguments
 from cudaext_gdb.guest import run, say
 from cudaext_gdb.session import current
@@ -77,7 +77,7 @@ def _focus_command(word: str) -> None:
             raise gdb.GdbError(
                 f'The focus is not on a GPU thread. "cuda {word} 0" moves it to one.'
             )
-        stops.announce_focus(always=True)
+        announce.position(always=True)
 
     body.__doc__ = f"""Show the GPU focus, or move it to another {word}.
     Usage: cuda {word} [{"N | (X,Y,Z)" if word in ("block", "thread") else "N"}] [WORD VALUE]...

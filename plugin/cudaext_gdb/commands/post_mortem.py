@@ -5,7 +5,7 @@ import os
 
 import gdb
 
-from cudaext_gdb import stops
+from cudaext_gdb import announce
 from cudaext_gdb.command import command, refuse_arguments
 from cudaext_gdb.guest import say
 from cudaext_gdb.session import current
@@ -35,7 +35,7 @@ def core(argument: str) -> None:
     gdb.execute("frame")
     if current.engine.fault() is None and current.engine.focus() is None:
         say("No kernel was running when this dump was written.")
-    stops.announce_fault()
+    announce.fault()
 
 
 @command("cuda gcore", gdb.COMPLETE_FILENAME)
