@@ -23,7 +23,9 @@ enum Operation : u16 {
   kR2ur = 0x0ca,
   kS2r = 0x119,
   kLdc = 0x182,
+  kOldR2ur = 0x1c2,  ///< Before sm_90.
   kS2ur = 0x1c3,
+  kRedux = 0x1c4,
 };
 
 bool among(u32 operation, std::initializer_list<u32> list) {
@@ -34,9 +36,10 @@ bool among(u32 operation, std::initializer_list<u32> list) {
 bool may_write(const Instruction& in, File file, u32 number) {
   const u32 op = in.operation();
   const std::optional<Access> access = in.memory_access();
-  const bool uniform = (op >= 0x080 && op < 0x0c0) || op == kR2ur || op == kS2ur;
-  if ((op >= 0x140 && op < 0x160 && !among(op, {0x14e, 0x155})) || op == 0x118 || op == 0x11d)
-    return false;
+  const bool uniform = (op >= 0x080 && op < 0x0c0) || among(op, {kR2ur, kOldR2ur, kS2ur, kRedux});
+  const bool control = op >= 0x140 && op < 0x160 && !among(op, {0x14e, 0x155});
+  // NOP, DEPBAR, BAR, CCTL, MEMBAR, ERRBAR and LDGDEPBAR. A store's fault often arrives in these.
+  if (control || among(op, {0x118, 0x11a, 0x11d, 0x18f, 0x192, 0x1ab, 0x1af})) return false;
   if (file == File::kPredicate) {
     // MOV, SEL, PRMT, SHF, float arithmetic, VIADD, HFMA2, conversions, S2R and LDC have no such
     // field.

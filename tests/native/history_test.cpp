@@ -57,6 +57,24 @@ TEST(History, RegisterThatNothingHasWrittenSinceIsRead) {
   EXPECT_EQ((Lane{{kSeven, kNop}, {{2, 42}}}.before_last(2)), 42U);
 }
 
+TEST(History, RegisterSurvivesTheFenceInWhichAStoreFaults) {
+  constexpr Line kMembar{0x7992, 0x5000};
+  constexpr Line kErrbar{0x79ab, 0};
+  const Lane lane{{kNop, kMembar, kErrbar}, {{2, 42}}};
+  EXPECT_EQ(lane.history().before(lane.now(), 0, History::kGeneral, 2), 42U);
+}
+
+TEST(History, UniformRegisterThatWasOverwrittenIsNotRead) {
+  constexpr Line kCopy{0xa04'73c2, 0xe'0000};  // R2UR UR4, R10
+  constexpr Line kReduce{0x204'73c4, 0xc000};  // REDUX.SUM UR4, R2
+  for (const Line& line : {kNop, kCopy, kReduce}) {
+    const Lane lane{{line}};
+    History::Now now = lane.now();
+    now.read_register = [](History::File, u32) { return 42U; };
+    EXPECT_EQ(lane.history().before(now, 0, History::kUniform, 4).has_value(), line == kNop);
+  }
+}
+
 TEST(History, RegisterThatADetourMayHaveWrittenIsNotRead) {
   constexpr Line kNine{0x9'0002'7802, 0xf00};               // MOV R2, 9
   constexpr Line kBack{0xffff'ffd0'0000'7947, 0x383'ffff};  // BRA to two before
