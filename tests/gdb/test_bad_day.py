@@ -31,6 +31,8 @@ SHOW_HEAP = (
     "f.restype = type('M', (c.Structure,), {'_fields_': [('n', c.c_size_t * 10)]}); "
     "m = f().n; print((m[4] + m[7]) >> 10)"
 )
+#: Stops malloc from keeping freed blocks, small or large, which would count as growth.
+EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=131072"}
 
 
 def processes_in(folder):
@@ -308,8 +310,11 @@ def test_only_the_user_can_reach_the_stub(fake):
     assert not socket.parent.exists()
 
 
-def soak(gdb, count, cycle):
-    """Run `cycle` `count` times. After the first tenth, gdb must not outgrow what it was then."""
+def soak(gdb, count, cycle, foreign_kb):
+    """Run `cycle` `count` times. After the first tenth, gdb must not outgrow what it was then.
+
+    `foreign_kb` is what gdb itself and the driver's library leak in a cycle: docs/performance.md.
+    """
 
     def usage():
         proc = Path(f"/proc/{gdb.child.pid}")
@@ -326,14 +331,16 @@ def soak(gdb, count, cycle):
         cycle(index)
         if index <= max(2, count // 10):
             warm.append(usage())
-    # Free pages that malloc keeps come and go by 15 MB, and so does gdb's event pipe.
-    slack = {"heap kB": 8 << 10, "resident kB": 16 << 10, "descriptors": 2, "threads": 0}
+    heap = 128 + foreign_kb * (count - len(warm))
+    # Free pages inside the heap come and go, and so does gdb's event pipe.
+    slack = {"heap kB": heap, "resident kB": 6 << 10, "descriptors": 2, "threads": 0}
     now = usage()
     print(f"once warm: {warm[-1]}; at the end: {now}")
     assert not [name for name in now if now[name] > max(it[name] for it in warm) + slack[name]]
 
 
 def test_soak_runs_in_one_gdb(live):
+    live.env.update(EXACT_HEAP)
     with live.terminal(program("saxpy"), "1") as gdb:
 
         def cycle(_):
@@ -341,11 +348,12 @@ def test_soak_runs_in_one_gdb(live):
             assert "y[5]=39828 err=0" in gdb("continue")
 
         gdb("cuda break-launch all")
-        soak(gdb, 5 if live.fake else 100, cycle)
+        soak(gdb, 5 if live.fake else 100, cycle, foreign_kb=10)
         assert_quits_cleanly(gdb, live)
 
 
 def test_soak_stops_and_continues(live):
+    live.env.update(EXACT_HEAP)
     count = 50 if live.fake else 1000
     with live.terminal(program("saxpy"), "1", count) as gdb:
 
@@ -354,6 +362,6 @@ def test_soak_stops_and_continues(live):
             assert gdb("output launches").split()[-1] == str(index)
 
         gdb("cuda break saxpy.cu:17 if i == 0")
-        soak(gdb, count, cycle)
+        soak(gdb, count, cycle, foreign_kb=1)
         assert "y[5]=39828 err=0" in gdb("continue")
         assert_quits_cleanly(gdb, live)
