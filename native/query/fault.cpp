@@ -99,7 +99,8 @@ Fault in_warp(Program& program, const Warp& warp) {
   }
   if (fault.certainty == Fault::Certainty::kWarp) {
     fault.details.emplace_back(
-        "The GPU marks the whole warp, and nothing shows which of its threads is guilty.");
+        "The GPU marks the whole warp, and nothing shows which of its threads is guilty. "
+        "compute-sanitizer checks each access as it is made.");
   }
   return fault;
 }

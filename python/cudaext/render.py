@@ -132,6 +132,10 @@ def _place(fault: Fault) -> str:
         return ""
     frame = fault["frames"][0].copy()
     frame["function"] = frame["function"] or fault["kernel"]
+    # Under -G, a trap, an assertion or an atomic is a function of its own, with no source.
+    with_source = next((it for it in fault["frames"] if it["line"]), None)
+    if with_source and not frame["line"]:
+        return f"in {format_frame(frame)}, called from {format_frame(with_source)}"
     return f"in {format_frame(frame)}"
 
 

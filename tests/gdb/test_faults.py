@@ -29,6 +29,16 @@ KINDS = {
     "overflow": ("Stack overflow", None, r"calls deep"),
     "lambda": ("Illegal address", 54, r"load from global address"),
 }
+#: Those that leave the same evidence under -G.
+UNDER_DEBUG = [
+    "global-misaligned",
+    "shared-range",
+    "local-misaligned",
+    "assert",
+    "trap",
+    "overflow",
+    "lambda",
+]
 
 
 def check_kind(kind, stop, backtrace):
@@ -36,11 +46,12 @@ def check_kind(kind, stop, backtrace):
     assert re.search(rf"GPU fault: {name} in kernel \w+, block \(1,0,0\) thread \(5,0,0\)", stop)
     assert re.search(evidence, stop)
     assert line is None or f"faults.cu:{line}\n" in backtrace
+    assert re.search(r"^  in .* at .*:\d+$", stop, re.MULTILINE)
 
 
 @pytest.mark.parametrize("flags", [LINES, DEBUG], ids=["optimised", "debug"])
 def test_every_kind_of_fault(live, flags):
-    kinds = list(KINDS) if flags == LINES else ["assert", "trap", "overflow", "lambda"]
+    kinds = list(KINDS) if flags == LINES else UNDER_DEBUG
     log = live.batch(
         program("faults", flags),
         *(line for kind in kinds for line in (f"run {kind}", "bt")),
