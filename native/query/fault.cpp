@@ -69,6 +69,7 @@ bool past_trap(const Program& program, const Warp& warp) {
 
 Fault in_warp(Program& program, const Warp& warp) {
   Fault fault = named(warp.exception);
+  program.suspects.reset();
   if (!warp.error_pc && past_trap(program, warp)) program.trapped = warp.id;
   const u32 suspects =
       warp.exception == CUDBG_EXCEPTION_WARP_ASSERT && (warp.in_syscall & warp.active) != 0

@@ -9,7 +9,7 @@ struct Fault {
   enum class Certainty : u8 {
     kCertain,
     kLikely,
-    kWarp,  ///< `lane` is only the first of its warp.
+    kWarp,  ///< `lane` is only one of its warp.
     kNone,  ///< The warp has exited.
   };
   std::string name;

@@ -87,10 +87,20 @@ class Inquiry {
         access_(access),
         grid_(program.device.grid(warp.id.device, warp.grid)) {
     const History history = history_of(program, warp.id.device, code);
-    for (const u32 lane : bits_of(warp.active)) examine(history, lane);
+    regrouped_ = !history.straight(*warp.error_pc, warp.pc[warp.leader()]);
+    for (const u32 lane : bits_of(regrouped_ ? warp.valid : warp.active)) examine(history, lane);
+  }
+
+  /// The active lanes, without any that have joined them since the fault.
+  u32 lanes_at_fault() const {
+    u32 lanes = regrouped_ ? 0 : warp_.active;
+    for (const Suspect& suspect : suspects_) lanes |= 1U << suspect.lane & warp_.active;
+    return lanes;
   }
 
   void conclude(Fault& fault) const {
+    if (regrouped_) fault.certainty = Fault::Certainty::kWarp;
+    if (!suspects_.empty()) fault.lane.lane = suspects_.front().lane;
     std::vector<const Suspect*> guilty;
     const bool alignment = fault.code == CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS;
     for (const Suspect& suspect : suspects_) {
@@ -98,7 +108,12 @@ class Inquiry {
       if (alignment ? *suspect.address % access_.size != 0 : unmapped(suspect))
         guilty.push_back(&suspect);
     }
-    if (guilty.empty()) return suggest(fault);
+    if (guilty.empty()) {
+      suggest(fault);
+      if (fault.certainty == Fault::Certainty::kWarp && regrouped_ && some_exited())
+        fault.details.emplace_back("The guilty thread may be among those that have exited.");
+      return;
+    }
     const Suspect& first = *guilty.front();
     fault.lane.lane = first.lane;
     fault.certainty = Fault::Certainty::kCertain;
@@ -119,7 +134,8 @@ class Inquiry {
  private:
   void examine(const History& history, u32 lane) {
     const u64 at = *warp_.error_pc;
-    const History::Now now = lane_now(program_, warp_, lane);
+    History::Now now = lane_now(program_, warp_, lane);
+    now.pc = own_pc(lane);
     const std::optional<bool> executed = history.executed(now, at);
     if (executed == false) return;
     Suspect suspect{lane};
@@ -143,11 +159,31 @@ class Inquiry {
         suspect.offset = address;
       }
     }
-    if (access_.destination != sass::kZeroRegister) {
+    if (access_.destination != sass::kZeroRegister && (executed || !regrouped_)) {
       suspect.got_zero =
           history.before(now, at + kInstructionSize, History::kGeneral, access_.destination) == 0U;
     }
     suspects_.push_back(suspect);
+  }
+
+  bool some_exited() const {
+    const u64 threads = std::min<u64>(kWarpSize, grid_.block_size.volume() - warp_.first_thread);
+    return bits_of(warp_.valid).size() < threads;
+  }
+
+  /// Where the lane is in the faulting function, which it may have left by a call.
+  u64 own_pc(u32 lane) const {
+    const auto inside = [&](u64 pc) {
+      return program_.catalog.place(warp_.id.device, pc).function == code_.function;
+    };
+    if (inside(warp_.pc[lane])) return warp_.pc[lane];
+    const auto callers = attempt([&] {
+      return program_.device.return_addresses({warp_.id, lane});
+    });
+    for (const u64 address : callers.value_or(std::vector<u64>())) {
+      if (inside(address - 1) && address > *warp_.error_pc) return address;
+    }
+    return warp_.pc[lane];
   }
 
   bool readable(u32 lane, Space space, u64 address) const {
@@ -187,8 +223,14 @@ class Inquiry {
     };
     auto found = suspects_.end();
     if (suspects_.size() == 1) {
+      if (regrouped_ && some_exited()) return;
       found = suspects_.begin();
-      fault.certainty = Fault::Certainty::kCertain;
+      fault.certainty = regrouped_ && !std::has_single_bit(warp_.valid)
+                            ? Fault::Certainty::kLikely
+                            : Fault::Certainty::kCertain;
+      // Another may have been guilty in an earlier turn of a loop.
+      if (fault.certainty == Fault::Certainty::kLikely)
+        fault.details.emplace_back("The other threads of its warp last went around this access.");
     } else if (std::ranges::count_if(suspects_, remote) == 1) {
       found = std::ranges::find_if(suspects_, remote);
       fault.certainty = Fault::Certainty::kLikely;
@@ -238,6 +280,7 @@ class Inquiry {
   CodePlace code_;
   Access access_;
   Grid grid_;
+  bool regrouped_ = false;  ///< The lanes that are active now need not be those that were then.
   std::vector<Suspect> suspects_;
 };
 
@@ -264,7 +307,7 @@ bool has_overflowed(const Program& program, LaneId lane) {
   return pointer && *pointer < kTopOfStack && at(kTopOfStack) && !at(*pointer);
 }
 
-void trace_access(const Program& program, const Warp& warp, Fault& fault) {
+void trace_access(Program& program, const Warp& warp, Fault& fault) {
   const CodePlace code = program.catalog.place(warp.id.device, *warp.error_pc);
   const auto instruction = program.instruction(warp.id.device, *warp.error_pc);
   if (code && !sass::is_known(code.module->architecture())) {
@@ -273,7 +316,16 @@ void trace_access(const Program& program, const Warp& warp, Fault& fault) {
                             " are not known to cudaext.");
   }
   const std::optional<Access> access = instruction ? instruction->memory_access() : std::nullopt;
-  if (access) Inquiry(program, warp, code, *access).conclude(fault);
+  if (!access) {
+    // An asynchronous copy, say. A lane that is alone now need not have been then.
+    if (code && fault.name == "Illegal address" &&
+        !history_of(program, warp.id.device, code).straight(*warp.error_pc, warp.pc[warp.leader()]))
+      fault.certainty = Fault::Certainty::kWarp;
+    return;
+  }
+  const Inquiry inquiry(program, warp, code, *access);
+  inquiry.conclude(fault);
+  program.suspects = {warp.id, inquiry.lanes_at_fault() | 1U << fault.lane.lane};
 }
 
 // The driver's code has overwritten the arguments (text in R4:R5, file in R6:R7, line in R8), but

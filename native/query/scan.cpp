@@ -56,7 +56,7 @@ Question ask_pc(const Program& program) {
 Question ask_stack(const Program& program) {
   return [&program, shown = ShownPc(program)](const Warp& warp, u32 lane) mutable {
     const u64 pc = shown(warp, lane);
-    const bool faulted = warp.runs(lane) && (warp.exception != 0 || program.trapped == warp.id);
+    const bool faulted = program.at_fault(warp, lane);
     u64 barrier = 0;
     if (pc != warp.pc[lane] && !faulted) {
       const auto instruction = program.instruction(warp.id.device, pc);

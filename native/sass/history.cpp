@@ -9,11 +9,13 @@ using File = History::File;
 
 enum Operation : u16 {
   kMov = 0x002,
+  kR2p = 0x004,
   kSel = 0x007,
   kIsetp = 0x00c,
   kIadd3 = 0x010,
   kLea = 0x011,
   kShf = 0x019,
+  kPlop3 = 0x01c,
   kImad = 0x024,
   kImadWide = 0x025,
   kViadd = 0x036,
@@ -48,10 +50,11 @@ bool may_write(const Instruction& in, File file, u32 number) {
               {kMov, kSel, 0x016, kShf, 0x020, 0x021, 0x023, 0x035, kViadd, 0x045, 0x119, kLdc})) {
       return false;
     }
-    return in.bits(81, 3) == number || (in.bits(84, 3) == number && !among(op, {kLea, 0x012}));
+    return op == kR2p || in.bits(81, 3) == number ||
+           (in.bits(84, 3) == number && !among(op, {kLea, 0x012}));
   }
   // The comparisons and PLOP3 write predicates alone.
-  if (uniform != (file == File::kUniform) || among(op, {0x00b, 0x00c, 0x01c, 0x02a, 0x08c}))
+  if (uniform != (file == File::kUniform) || among(op, {0x00b, kIsetp, kPlop3, 0x02a, 0x08c}))
     return false;
   u32 count = 4;
   if (access) {
@@ -78,22 +81,30 @@ class History::Evaluation {
   u32 value(u64 at, File file, u32 number) {
     static constexpr std::array<u32, 3> kConstant = {kZeroRegister, kZeroUniform, kTrue};
     if (number == kConstant[file]) return file == kPredicate ? 1 : 0;
+    const auto key = std::tuple(at, file, number);
+    if (const auto known = values_.find(key); known != values_.end()) return known->second;
     if (--budget_ < 0) throw Lost{};
-    if (survives(at, file, number)) {
-      if (const Word word = now_.read_register(file, number)) return *word;
+    const Word kept = survives(at, file, number) ? now_.read_register(file, number) : Word();
+    const u32 found = kept ? *kept : recompute(at, file, number);
+    return values_[key] = found;
+  }
+
+  /// Follows the lane from `pc`, where it has been, to `to`. Returns the last instruction on the
+  /// way, or nothing if the lane jumped over `to`.
+  std::optional<u64> follow(u64 pc, u64 to) {
+    if (!history_.branches_.complete()) throw Lost{};
+    u64 last = pc;
+    while (pc < to) {
+      const Instruction in = fetch(last = pc);
+      pc += kSize;
+      if (in.flow() == Flow::kBranch && in.target(last) != pc) {
+        if (in.target(last) <= last || !in.follows_guard()) throw Lost{};
+        if (executed(last, in)) pc = in.target(last);
+      } else if ((in.flow() == Flow::kExit || in.flow() == Flow::kReturn) && in.unconditional()) {
+        throw Lost{};
+      }
     }
-    while (history_.can_recompute_ && at > history_.function_.low &&
-           !history_.joins_.contains(at)) {
-      const Instruction in = fetch(at -= kSize);
-      if (in.flow() == Flow::kCall || in.flow() == Flow::kIndirectCall) break;
-      if (!may_write(in, file, number) || !executed(at, in)) continue;
-      const u64 result = compute(at, in);
-      if (file != kPredicate) return result >> (number - in.destination() == 1 ? 32 : 0);
-      if (!among(in.operation(), {kIadd3, kLea, kIsetp}) || in.bits(81, 3) != number) break;
-      if (in.operation() == kIadd3 && in.bits(84, 3) != kTrue) break;
-      return result >> 32 != 0 ? 1 : 0;
-    }
-    throw Lost{};
+    return pc == to ? std::optional(last) : std::nullopt;
   }
 
   bool executed(u64 at, const Instruction& in) { return predicate(at, in, 12) != 0; }
@@ -105,12 +116,35 @@ class History::Evaluation {
   }
 
  private:
+  u32 recompute(u64 at, File file, u32 number) {
+    while (history_.can_recompute_ && at > history_.function_.low) {
+      const Instruction in = fetch(at = previous(at));
+      if (in.flow() == Flow::kCall || in.flow() == Flow::kIndirectCall) break;
+      if (!may_write(in, file, number) || !executed(at, in)) continue;
+      const u64 result = compute(at, in);
+      if (file != kPredicate) return result >> (number - in.destination() == 1 ? 32 : 0);
+      if (!among(in.operation(), {kIadd3, kLea, kIsetp, kPlop3}) || in.bits(81, 3) != number) break;
+      if (in.operation() == kIadd3 && in.bits(84, 3) != kTrue) break;
+      return result >> 32 != 0 ? 1 : 0;
+    }
+    throw Lost{};
+  }
+
+  /// The instruction that the lane executed before the one at `at`.
+  u64 previous(u64 at) {
+    const std::optional<u64> branch = history_.branches_.last_to(at);
+    if (!branch) return at - kSize;
+    if (*branch >= at || --budget_ < 0) throw Lost{};
+    const std::optional<u64> last = follow(history_.branches_.fork(at - kSize, at), at);
+    if (!last) throw Lost{};
+    return *last;
+  }
+
   bool survives(u64 at, File file, u32 number) const {
     if (at > now_.pc || now_.pc >= history_.function_.high) return false;
     for (; at < now_.pc; at += kSize) {
       // The lane may have gone further on, and come back.
-      const auto join = history_.joins_.find(at + kSize);
-      if (join != history_.joins_.end() && join->second > now_.pc) return false;
+      if (history_.branches_.last_to(at + kSize) > now_.pc) return false;
       const Instruction in = fetch(at);
       const Flow flow = in.flow();
       const bool forward = flow == Flow::kBranch && in.target(at) > at;
@@ -179,6 +213,13 @@ class History::Evaluation {
         const u64 holds = in.bits(left < right ? 76 : (left == right ? 77 : 78), 1);
         return (in.bit(74) ? holds | predicate(at, in, 87) : holds & predicate(at, in, 87)) << 32;
       }
+      case kPlop3: {
+        if (in.bit(67)) break;
+        const u64 table = in.bits(72, 5) << 3 | in.bits(64, 3);
+        const u64 row =
+            predicate(at, in, 87) << 2 | predicate(at, in, 77) << 1 | predicate(at, in, 68);
+        return (table >> row & 1) << 32;
+      }
       case kUlea:
         if (in.form() != 1 || in.bits(72, 3) != 0 || in.bit(80) || negated_b) break;
         return static_cast<u32>((value(at, kUniform, in.bits(24, 6)) << in.bits(75, 5)) +
@@ -233,22 +274,25 @@ class History::Evaluation {
 
   const History& history_;
   const Now& now_;
-  int budget_ = 400;
+  std::map<std::tuple<u64, File, u32>, u32> values_;
+  int budget_ = 1000;
 };
 
 History::History(Decode decode, Range function, u32 architecture)
     : decode_(std::move(decode)),
       function_(function),
-      can_recompute_(architecture >= 75 && architecture <= 90) {
-  for (u64 pc = function.low; pc < function.high; pc += kSize) {
+      branches_(decode_, function),
+      can_recompute_(architecture >= 75 && architecture <= 90 && branches_.complete()) {}
+
+bool History::straight(u64 from, u64 to) const {
+  if (to < from || to >= function_.high) return false;
+  for (u64 pc = from; pc < to; pc += kSize) {
     const std::optional<Instruction> in = decode_(pc);
-    // After an indirect branch, any instruction could be reached from elsewhere.
-    if (!in || in->flow() == Flow::kUnknown) {
-      can_recompute_ = false;
-    } else if (in->flow() == Flow::kBranch) {
-      joins_[in->target(pc)] = pc;
-    }
+    if (!in || branches_.last_to(pc + kSize)) return false;
+    const bool falls = in->flow() == Flow::kBranch && in->target(pc) == pc + kSize;
+    if (in->flow() != Flow::kNext && in->flow() != Flow::kBarrier && !falls) return false;
   }
+  return true;
 }
 
 History::Word History::before(const Now& now, u64 at, File file, u32 number) const try {
@@ -259,6 +303,11 @@ History::Word History::before(const Now& now, u64 at, File file, u32 number) con
 
 std::optional<bool> History::executed(const Now& now, u64 at) const try {
   Evaluation evaluation(*this, now);
+  if (!straight(at, now.pc)) {
+    // A lane that is behind may have looped back, or have yet to come.
+    if (now.pc < at || now.pc >= function_.high) return {};
+    if (!evaluation.follow(branches_.fork(at, branches_.farthest(at, now.pc)), at)) return false;
+  }
   return evaluation.executed(at, evaluation.fetch(at));
 } catch (const Lost&) {
   return {};

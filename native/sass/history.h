@@ -2,15 +2,15 @@
 
 #include <map>
 
-#include "sass/reach.h"
+#include "sass/branches.h"
 
 namespace cudaext::sass {
 
 /// Finds what a register held a few instructions ago.
 ///
 /// A warp runs on past a faulting instruction, which itself often overwrites its address. A value
-/// that has been overwritten is computed again from the instruction that made it, if that is in
-/// the same straight run of code and its own operands can be found. Nothing is guessed.
+/// that has been overwritten is computed again from the instruction that made it, if the lane's
+/// path from there and that instruction's own operands can be found. Nothing is guessed.
 class History {
  public:
   enum File : u8 { kGeneral, kUniform, kPredicate };
@@ -27,14 +27,16 @@ class History {
 
   /// The register's value just before the instruction at `at` was executed.
   Word before(const Now& now, u64 at, File file, u32 number) const;
-  /// Whether the instruction at `at` was executed rather than skipped by its guard.
+  /// Whether the lane executed the instruction at `at`, rather than skip it or branch around it.
   std::optional<bool> executed(const Now& now, u64 at) const;
+  /// Whether lanes can neither join nor leave a warp on its way from `from` to `to`.
+  bool straight(u64 from, u64 to) const;
 
  private:
   class Evaluation;
   Decode decode_;
   Range function_;
-  std::map<u64, u64> joins_;  ///< Each branch target, with the last branch that goes there.
+  Branches branches_;
   bool can_recompute_;
 };
 

@@ -57,10 +57,10 @@ Flow Instruction::flow() const {
   }
 }
 
-bool Instruction::unconditional() const {
+bool Instruction::follows_guard() const {
   // A second predicate is in bits 87-90; BRA's other forms test convergence or uniform state.
   const bool plain = operation() != kBra || (form() == 4 && bits(32, 2) == 0);
-  return !guarded() && bits(87, 4) == kTrue && plain;
+  return bits(87, 4) == kTrue && plain;
 }
 
 u64 Instruction::target(u64 pc) const {

@@ -62,8 +62,10 @@ class Instruction {
   u32 a() const { return bits(24, 8); }
 
   Flow flow() const;
-  /// Whether a branch, call, return or exit is taken by every lane that reaches it.
-  bool unconditional() const;
+  /// Whether its guard alone decides if a branch, call, return or exit is taken.
+  bool follows_guard() const;
+  /// Whether it is taken by every lane that reaches it.
+  bool unconditional() const { return !guarded() && follows_guard(); }
   /// Where a kBranch or kCall at `pc` leads.
   u64 target(u64 pc) const;
   /// The barrier that a kBarrier waits at, if it is a block's and its number is constant.

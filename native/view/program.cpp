@@ -76,9 +76,15 @@ bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
   return someone_missing;
 }
 
+bool Program::at_fault(const Warp& warp, u32 lane) const {
+  if (warp.exception == 0) return trapped == warp.id && warp.runs(lane);
+  return suspects && suspects->first == warp.id ? (suspects->second >> lane & 1) != 0
+                                                : warp.runs(lane);
+}
+
 u64 Program::shown_pc(const Warp& warp, u32 lane) const {
   const u64 pc = warp.pc[lane];
-  if (warp.exception != 0 && warp.error_pc && warp.runs(lane)) return *warp.error_pc;
+  if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
   return inside || waits_at_barrier(warp, lane) ? pc - kInstructionSize : pc;
 }

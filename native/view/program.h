@@ -20,6 +20,8 @@ class Program {
   std::span<const Warp> block_of(const Warp& warp) const;
   /// Whether the lane has executed a barrier and is still held by it.
   bool waits_at_barrier(const Warp& warp, u32 lane) const;
+  /// Whether the lane is one of those that stand for its warp's fault or trap.
+  bool at_fault(const Warp& warp, u32 lane) const;
   /// The instruction that the lane is at, as a user means it. The hardware's PC is already past a
   /// fault, a barrier that is being waited at, or a call into the driver.
   u64 shown_pc(const Warp& warp, u32 lane) const;
@@ -28,6 +30,8 @@ class Program {
   Catalog& catalog;
   /// The warp that was found to have executed a trap instruction.
   std::optional<WarpId> trapped;
+  /// A warp that has run on since its fault, and those of its lanes that may have caused it.
+  std::optional<std::pair<WarpId, u32>> suspects;
 };
 
 }  // namespace cudaext

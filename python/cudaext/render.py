@@ -120,7 +120,7 @@ def _culprit(fault: Fault) -> str:
     if fault["thread"] is None:
         parts.append("thread unknown")
     elif fault["certainty"] == "warp":
-        parts.append(f"some thread of the warp that starts at {show(fault['thread'])}")
+        parts.append(f"some thread of the warp of thread {show(fault['thread'])}")
     else:
         likely = "likely " if fault["certainty"] == "likely" else ""
         parts.append(f"{likely}thread {show(fault['thread'])}")

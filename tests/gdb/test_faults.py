@@ -73,6 +73,40 @@ def test_every_kind_of_fault_in_a_dump(offline, name):
     check_kind(name.removesuffix("-G"), log[0], log["bt"])
 
 
+#: The line of the bad store in each kernel of drift.cu. Thread 5 is guilty of all.
+DRIFTS = {"guarded": 8, "otherwise": 15, "outstayed": 20, "outlived": 25, "strided": 30}
+
+
+@pytest.mark.parametrize("flags", [LINES, DEBUG], ids=["optimised", "debug"])
+def test_a_store_never_blames_a_thread_that_came_later(live, flags):
+    log = live.batch(program("drift", flags), *(f"run {kind}" for kind in DRIFTS))
+    for kind, line in DRIFTS.items():
+        # How far the warp gets, and so what can still be proved, is up to the hardware.
+        verdicts = r"(block \(0,0,0\) (thread \(5,0,0\)|some thread .*)|.* already exited)"
+        assert re.search(rf"{kind}, {verdicts}\n  in {kind} at .*:{line}\n", log[f"run {kind}"])
+    assert "thread (5,0,0)\n" in log["run guarded"]
+
+
+@pytest.mark.parametrize("name", ["otherwise", "guarded-G", "outstayed-G", "strided-G"])
+def test_the_guilty_thread_is_found_in_a_warp_that_has_regrouped(offline, name):
+    kind = name.removesuffix("-G")
+    log = offline.batch(None, f"cuda core {dump('drift-' + name)}", "bt", "print threadIdx.x")
+    assert f"in kernel {kind}, block (0,0,0) thread (5,0,0)" in log[0]
+    assert "more threads" not in log[0]
+    assert (stack(log["bt"]), log.values()) == ([(kind, DRIFTS[kind])], ["5"])
+
+
+def test_threads_that_went_around_the_store_are_not_shown_at_it(offline):
+    log = offline.batch(None, f"cuda core {dump('drift-otherwise')}", "cuda report")
+    assert "27 threads at the fault\n    block (0,0,0) threads (5,0,0)-(31,0,0)" in log[1]
+
+
+@pytest.mark.parametrize("name", ["outlived", "strided"])
+def test_no_survivor_is_blamed_when_the_guilty_thread_has_exited(offline, name):
+    log = offline.batch(None, f"cuda core {dump('drift-' + name)}")
+    assert "some thread of the warp" in log[0] and "among those that have exited" in log[0]
+
+
 CALL_FAULT = (
     "bt",
     "print value",

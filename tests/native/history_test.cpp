@@ -19,6 +19,7 @@ constexpr Line kAddHigh{0x5'ff03'7210, 0x7f'e4ff};    // IADD3.X R3, RZ, R5, RZ,
 constexpr Line kLoad{0x4'0202'7981, 0xc1e'1b00};      // LDG.E.64 R2, [R2.64]
 constexpr Line kCompare{0x10'0000'780c, 0x3f0'6270};  // ISETP.GE.AND P0, PT, R0, 16, PT
 constexpr Line kSeven{0x7'0002'7802, 0xf00};          // MOV R2, 7
+constexpr Line kNine{0x9'0002'7802, 0xf00};           // MOV R2, 9
 constexpr Line kNineIf{0x9'0002'0802, 0xf00};         // @P0 MOV R2, 9
 constexpr Line kSkipIf{0x10'0000'0947, 0x380'0000};   // @P0 BRA over the next
 constexpr Line kCall{0x100'0000'7944, 0x3c0'0000};    // CALL.REL.NOINC
@@ -76,7 +77,6 @@ TEST(History, UniformRegisterThatWasOverwrittenIsNotRead) {
 }
 
 TEST(History, RegisterThatADetourMayHaveWrittenIsNotRead) {
-  constexpr Line kNine{0x9'0002'7802, 0xf00};               // MOV R2, 9
   constexpr Line kBack{0xffff'ffd0'0000'7947, 0x383'ffff};  // BRA to two before
   const Lane lane{{kSeven, kNop, kSkipIf, kNop, kNine, kBack}, {{2, 9}}};
   History::Now now = lane.now();
@@ -103,6 +103,26 @@ TEST(History, GuardedWriteCountsOnlyWhereItsGuardHeld) {
     EXPECT_EQ(lane.history().executed(lane.now(), 0x20), taken) << r0;
     EXPECT_EQ(lane.before_last(2), taken ? 9U : 7U) << r0;
   }
+}
+
+TEST(History, EachLaneIsFollowedThroughABranch) {
+  constexpr Line kNot{0x781c, 0x70'e170};  // PLOP3.LUT P0, PT, P0, PT, PT, 0x8, 0x0
+  for (const auto& [r0, ran] : {std::pair{16, true}, {15, false}}) {
+    const Lane lane{{kSeven, kCompare, kNot, kSkipIf, kNine, kLoad}, {{0, r0}}};
+    EXPECT_EQ(lane.history().executed(lane.now(), 0x40), ran) << r0;
+    EXPECT_EQ(lane.before_last(2), ran ? 9U : 7U) << r0;
+  }
+  const Lane unknown{{kSkipIf, kNine, kNop}};
+  EXPECT_EQ(unknown.history().executed(unknown.now(), 0x10), std::nullopt);
+}
+
+TEST(History, WarpCanRegroupAtABranchOrItsTarget) {
+  const Lane lane{{kNop, kSkipIf, kNop, kNop, kNop}};
+  EXPECT_TRUE(lane.history().straight(0, 0x10));
+  EXPECT_FALSE(lane.history().straight(0, 0x20));
+  EXPECT_FALSE(lane.history().straight(0x20, 0x30));
+  EXPECT_TRUE(lane.history().straight(0x30, 0x40));
+  EXPECT_FALSE(lane.history().straight(0x40, 0x30));
 }
 
 TEST(History, NothingIsGuessed) {

@@ -77,7 +77,7 @@ def test_fault_comes_first():
     [
         ("certain", "block (1,0,0) thread (13,0,0)"),
         ("likely", "block (1,0,0) likely thread (13,0,0)"),
-        ("warp", "block (1,0,0) some thread of the warp that starts at (13,0,0)"),
+        ("warp", "block (1,0,0) some thread of the warp of thread (13,0,0)"),
         ("none", "in a warp that has already exited"),
     ],
 )
