@@ -110,8 +110,9 @@ def test_a_breakpoint_the_variables_view_and_the_step_buttons(live):
 
 
 def test_a_breakpoint_that_is_set_while_the_program_runs_then_the_stop_button(live):
-    with Adapter(live, program("saxpy"), "1 1000000", 31) as code:
-        assert where(code.go("-exec-continue")) == ("breakpoint-hit", "main", 31)
+    with Adapter(live, program("saxpy"), "1 1000000", 21) as code:
+        # By now the libraries have loaded, which a pause must not meet: see docs/support.md.
+        assert where(code.go("-exec-continue")) == ("breakpoint-hit", "saxpy", 21)
         code(f"-break-delete {code.numbers[0]}")
         code("-exec-continue", "running")
         assert code.pause()["signal-name"] == "SIGTRAP"
