@@ -14,10 +14,12 @@ enum Operation : u16 {
   kIsetp = 0x00c,
   kIadd3 = 0x010,
   kLea = 0x011,
+  kLop3 = 0x012,
   kShf = 0x019,
   kPlop3 = 0x01c,
   kImad = 0x024,
   kImadWide = 0x025,
+  kImadHigh = 0x027,
   kViadd = 0x036,
   kUmov = 0x082,
   kUlea = 0x091,
@@ -51,7 +53,7 @@ bool may_write(const Instruction& in, File file, u32 number) {
       return false;
     }
     return op == kR2p || in.bits(81, 3) == number ||
-           (in.bits(84, 3) == number && !among(op, {kLea, 0x012}));
+           (in.bits(84, 3) == number && !among(op, {kLea, kLop3}));
   }
   // The comparisons and PLOP3 write predicates alone.
   if (uniform != (file == File::kUniform) || among(op, {0x00b, kIsetp, kPlop3, 0x02a, 0x08c}))
@@ -123,7 +125,8 @@ class History::Evaluation {
       if (!may_write(in, file, number) || !executed(at, in)) continue;
       const u64 result = compute(at, in);
       if (file != kPredicate) return result >> (number - in.destination() == 1 ? 32 : 0);
-      if (!among(in.operation(), {kIadd3, kLea, kIsetp, kPlop3}) || in.bits(81, 3) != number) break;
+      if (!among(in.operation(), {kIadd3, kLea, kLop3, kIsetp, kPlop3}) || in.bits(81, 3) != number)
+        break;
       if (in.operation() == kIadd3 && in.bits(84, 3) != kTrue) break;
       return result >> 32 != 0 ? 1 : 0;
     }
@@ -142,13 +145,13 @@ class History::Evaluation {
 
   bool survives(u64 at, File file, u32 number) const {
     if (at > now_.pc || now_.pc >= history_.function_.high) return false;
-    for (; at < now_.pc; at += kSize) {
-      // The lane may have gone further on, and come back.
-      if (history_.branches_.last_to(at + kSize) > now_.pc) return false;
-      const Instruction in = fetch(at);
+    // The lane may have gone further on, and come back.
+    const u64 farthest = history_.branches_.farthest(at, now_.pc);
+    for (u64 pc = at; pc < farthest + (farthest > now_.pc ? kSize : 0); pc += kSize) {
+      const Instruction in = fetch(pc);
       const Flow flow = in.flow();
-      const bool forward = flow == Flow::kBranch && in.target(at) > at;
-      if (flow != Flow::kNext && flow != Flow::kExit && flow != Flow::kBarrier && !forward)
+      const bool within = flow == Flow::kBranch && in.target(pc) > at;
+      if (flow != Flow::kNext && flow != Flow::kExit && flow != Flow::kBarrier && !within)
         return false;
       if (may_write(in, file, number)) return false;
     }
@@ -220,6 +223,15 @@ class History::Evaluation {
             predicate(at, in, 87) << 2 | predicate(at, in, 77) << 1 | predicate(at, in, 68);
         return (table >> row & 1) << 32;
       }
+      case kLop3: {
+        if (in.bit(80) || predicate(at, in, 87) != 0) break;
+        u32 result = 0;
+        for (const u32 row : {0, 1, 2, 3, 4, 5, 6, 7}) {
+          if (!in.bit(72 + row)) continue;
+          result |= (row & 4 ? a() : ~a()) & (row & 2 ? b() : ~b()) & (row & 1 ? c() : ~c());
+        }
+        return u64{result != 0} << 32 | result;
+      }
       case kUlea:
         if (in.form() != 1 || in.bits(72, 3) != 0 || in.bit(80) || negated_b) break;
         return static_cast<u32>((value(at, kUniform, in.bits(24, 6)) << in.bits(75, 5)) +
@@ -251,12 +263,14 @@ class History::Evaluation {
       case kImad:
         if (in.bit(72) || negated_b) break;
         return static_cast<u32>(a() * b() + signed_by(in.bit(75), c()) + carry(87));
-      case kImadWide: {
+      case kImadWide:
+      case kImadHigh: {
         if (in.bit(72) || in.bit(75) || negated_b || extended) break;
         const auto widen = [&](u64 word) -> u64 {
           return in.bit(73) ? sign_extend(word, 32) : word;
         };
-        return widen(a()) * widen(b()) + (c(1) << 32 | c());
+        const u64 wide = widen(a()) * widen(b()) + (c(1) << 32 | c());
+        return in.operation() == kImadHigh ? wide >> 32 : wide;
       }
       case kShf: {
         const u64 shift = b();

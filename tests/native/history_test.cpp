@@ -11,18 +11,19 @@ using Line = Code::value_type;
 
 // sm_86 instructions, without their scheduling bits.
 constexpr Line kNop{0x7918, 0};
-constexpr Line kThread{0x7919, 0x2100};               // S2R R0, SR_TID.X
-constexpr Line kPointer{0x8400'ff02'7b82, 0xa00};     // LDC.64 R2, c[0][0x210]
-constexpr Line kIndex{0x4'0002'7825, 0x78e'0202};     // IMAD.WIDE R2, R0, 4, R2
-constexpr Line kAddLow{0x20'0402'7810, 0x7f1'e0ff};   // IADD3 R2, P0, R4, 0x20, RZ
-constexpr Line kAddHigh{0x5'ff03'7210, 0x7f'e4ff};    // IADD3.X R3, RZ, R5, RZ, P0, !PT
-constexpr Line kLoad{0x4'0202'7981, 0xc1e'1b00};      // LDG.E.64 R2, [R2.64]
-constexpr Line kCompare{0x10'0000'780c, 0x3f0'6270};  // ISETP.GE.AND P0, PT, R0, 16, PT
-constexpr Line kSeven{0x7'0002'7802, 0xf00};          // MOV R2, 7
-constexpr Line kNine{0x9'0002'7802, 0xf00};           // MOV R2, 9
-constexpr Line kNineIf{0x9'0002'0802, 0xf00};         // @P0 MOV R2, 9
-constexpr Line kSkipIf{0x10'0000'0947, 0x380'0000};   // @P0 BRA over the next
-constexpr Line kCall{0x100'0000'7944, 0x3c0'0000};    // CALL.REL.NOINC
+constexpr Line kThread{0x7919, 0x2100};                   // S2R R0, SR_TID.X
+constexpr Line kPointer{0x8400'ff02'7b82, 0xa00};         // LDC.64 R2, c[0][0x210]
+constexpr Line kIndex{0x4'0002'7825, 0x78e'0202};         // IMAD.WIDE R2, R0, 4, R2
+constexpr Line kAddLow{0x20'0402'7810, 0x7f1'e0ff};       // IADD3 R2, P0, R4, 0x20, RZ
+constexpr Line kAddHigh{0x5'ff03'7210, 0x7f'e4ff};        // IADD3.X R3, RZ, R5, RZ, P0, !PT
+constexpr Line kLoad{0x4'0202'7981, 0xc1e'1b00};          // LDG.E.64 R2, [R2.64]
+constexpr Line kCompare{0x10'0000'780c, 0x3f0'6270};      // ISETP.GE.AND P0, PT, R0, 16, PT
+constexpr Line kSeven{0x7'0002'7802, 0xf00};              // MOV R2, 7
+constexpr Line kNine{0x9'0002'7802, 0xf00};               // MOV R2, 9
+constexpr Line kNineIf{0x9'0002'0802, 0xf00};             // @P0 MOV R2, 9
+constexpr Line kSkipIf{0x10'0000'0947, 0x380'0000};       // @P0 BRA over the next
+constexpr Line kBack{0xffff'ffd0'0000'7947, 0x383'ffff};  // BRA to two before
+constexpr Line kCall{0x100'0000'7944, 0x3c0'0000};        // CALL.REL.NOINC
 
 /// Thread 3, which has run all of `code`. Its first parameter is 0x7f'0000'1000.
 struct Lane {
@@ -77,7 +78,6 @@ TEST(History, UniformRegisterThatWasOverwrittenIsNotRead) {
 }
 
 TEST(History, RegisterThatADetourMayHaveWrittenIsNotRead) {
-  constexpr Line kBack{0xffff'ffd0'0000'7947, 0x383'ffff};  // BRA to two before
   const Lane lane{{kSeven, kNop, kSkipIf, kNop, kNine, kBack}, {{2, 9}}};
   History::Now now = lane.now();
   now.pc = 3 * 16;
@@ -88,6 +88,20 @@ TEST(History, AddressThatALoadOverwroteIsComputedAgain) {
   const Lane lane{{kThread, kPointer, kIndex, kLoad}};
   EXPECT_EQ(lane.before_last(2), 0x100cU);
   EXPECT_EQ(lane.before_last(3), 0x7fU);
+}
+
+TEST(History, MaskAndDivisionByAConstantAreComputedAgain) {
+  constexpr Line kMask{0xffff'fff8'0002'7812, 0x78e'c0ff};   // LOP3.LUT R2, R0, ~7, RZ, 0xc0, !PT
+  constexpr Line kThird{0x5555'5556'0002'7827, 0x78e'02ff};  // IMAD.HI R2, R0, 0x55555556, RZ
+  EXPECT_EQ((Lane{{kMask, kLoad}, {{0, 43}}}.before_last(2)), 40U);
+  EXPECT_EQ((Lane{{kThird, kLoad}, {{0, 43}}}.before_last(2)), 14U);
+}
+
+TEST(History, RegisterSurvivesALoopThatLeavesItAlone) {
+  const Lane lane{{kNop, kNop, kNop, kBack}, {{2, 42}}};
+  History::Now now = lane.now();
+  now.pc = 2 * 16;
+  EXPECT_EQ(lane.history().before(now, 0, History::kGeneral, 2), 42U);
 }
 
 TEST(History, CarryReachesTheHighWord) {
