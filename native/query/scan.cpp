@@ -11,14 +11,15 @@ class ShownPc {
  public:
   explicit ShownPc(const Program& program) : program_(&program) {}
   u64 operator()(const Warp& warp, u32 lane) {
-    const Key key{warp.id, warp.pc[lane], warp.runs(lane), (warp.in_syscall >> lane & 1) != 0};
+    const Key key{warp.id, warp.pc[lane], warp.runs(lane), program_->at_fault(warp, lane),
+                  (warp.in_syscall >> lane & 1) != 0};
     if (key != key_) pc_ = program_->shown_pc(warp, lane);
     key_ = key;
     return pc_;
   }
 
  private:
-  using Key = std::tuple<WarpId, u64, bool, bool>;
+  using Key = std::tuple<WarpId, u64, bool, bool, bool>;
   const Program* program_;
   std::optional<Key> key_;
   u64 pc_ = 0;

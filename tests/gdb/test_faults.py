@@ -118,8 +118,12 @@ def test_the_guilty_thread_is_found_in_a_warp_that_has_regrouped(offline, name):
 
 
 def test_threads_that_went_around_the_store_are_not_shown_at_it(offline):
-    log = offline.batch(None, f"cuda core {dump('drift-otherwise')}", "cuda report")
+    log = offline.batch(
+        None, f"cuda core {dump('drift-otherwise')}", "cuda report", "info cuda threads"
+    )
     assert "27 threads at the fault\n    block (0,0,0) threads (5,0,0)-(31,0,0)" in log[1]
+    rows = re.findall(r" (\d+) 0x\w+ otherwise drift.cu +(\d+)", log["info cuda threads"])
+    assert rows == [("5", "16"), ("27", "15")]
 
 
 @pytest.mark.parametrize("name", ["outlived", "strided"])
