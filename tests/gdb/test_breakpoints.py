@@ -222,8 +222,9 @@ def test_a_moved_library_among_a_hundred_with_auto_solib_add_off(live, drive):
 
 
 def test_stepping_on_the_host_of_a_program_with_busy_threads(live):
+    # With a stack protector, which is Ubuntu's default, gdb's `step` stops on a function's brace.
     log = live.batch(
-        program("event_loop"),
+        program("event_loop", (*DEBUG, "-Xcompiler", "-fno-stack-protector")),
         "set print thread-events off",
         "tbreak event_loop.cu:21",
         "run",
