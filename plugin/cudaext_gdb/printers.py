@@ -137,6 +137,15 @@ def choose(value: gdb.Value) -> _Printer | None:
     return printer
 
 
+def _address(value: gdb.Value) -> int | None:
+    """To give an array such as `$gpu(p, 8)` an address, gdb would call the program's malloc."""
+    while (kind := value.type.strip_typedefs()).code == gdb.TYPE_CODE_ARRAY:
+        value = value[kind.range()[0]]
+    if kind.code == gdb.TYPE_CODE_STRING or value.address is None:
+        return None
+    return int(value.address)
+
+
 def _ours(value: gdb.Value) -> _Printer | None:
     kind = value.type.strip_typedefs()
     if current.on_gpu():
@@ -145,14 +154,15 @@ def _ours(value: gdb.Value) -> _Printer | None:
         return _Vector(value)
     if current.host is None or kind.code in (*scalars.REFERENCES, gdb.TYPE_CODE_FUNC):
         return None
+    address = _address(value)
     if current.state == "dormant":
-        if (address := value.address) is not None and _is_reserved(int(address)):
+        if address is not None and _is_reserved(address):
             return _Text("<probably device memory: read it with $gpu(PTR, COUNT)>")
         if kind.code == gdb.TYPE_CODE_PTR and _is_reserved(int(value)):
             return _Text(f"{int(value):#x} <probably device memory>")
         return None
-    if (address := value.address) is not None and _is_device_address(int(address)):
-        return _Pointee(value, int(address))
+    if address is not None and _is_device_address(address):
+        return _Pointee(value, address)
     if kind.code == gdb.TYPE_CODE_PTR and _is_device_address(int(value)):
         return _Text(f"{int(value):#x} <device memory>")
     return None

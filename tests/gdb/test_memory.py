@@ -38,6 +38,22 @@ def test_arrays_from_a_host_frame(live):
     assert not list(live.folder.glob("*.part"))
 
 
+def test_printing_an_array_calls_nothing_in_the_program(live):
+    log = live.batch(
+        program("arrays"), "break arrays.cu:39", "run",
+        "python gdb.events.inferior_call.connect(lambda _: print('a call'))",
+        "p $gpu(d_n, 3)", "p $gpu((int(*)[2])d_n, 2)", "p {1, 2}", 'p "text"', "p *d_n@2",
+    )  # fmt: skip
+    assert "a call" not in log
+    assert log.values() == [
+        "{100, 97, 94}",
+        "{{100, 97}, {94, 91}}",
+        "{1, 2}",
+        '"text"',
+        "{100, 97} <device memory>",
+    ]
+
+
 def test_a_dump_has_arrays_too(offline):
     refusals = {
         "p $gpu(x, 0)": "Cannot read 0 elements",
