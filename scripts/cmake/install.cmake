@@ -12,6 +12,21 @@ install(TARGETS ${module_targets} LIBRARY DESTINATION ${package})
 install(DIRECTORY python/cudaext/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY plugin DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 
+# A user cannot write bytecode under a system prefix, and without it the plugin loads several
+# times slower. It is checked by hash, since packing and copying a tree change its times.
+if(NOT SKBUILD)
+  foreach(gdb IN LISTS CUDAEXT_GDB)
+    install(CODE "set(gdb [[${gdb}]])\nset(package ${package})")
+    install(CODE [[
+      execute_process(
+        COMMAND ${CMAKE_COMMAND} -E env "PACKAGE=$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${package}"
+                ${gdb} -nx -batch -ex "python import compileall, os, py_compile" -ex
+                "python compileall.compile_dir(os.environ['PACKAGE'], ddir='cudaext', quiet=1, \
+                 invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)")
+    ]])
+  endforeach()
+endif()
+
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The cudaext developers")
