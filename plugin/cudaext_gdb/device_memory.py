@@ -30,8 +30,8 @@ def raw_pointer(value: gdb.Value) -> gdb.Value:
                 break
         else:
             break
-    if kind.code == gdb.TYPE_CODE_ARRAY and value.address is not None:
-        return value.address.cast(kind.target().pointer())
+    if kind.code == gdb.TYPE_CODE_ARRAY and (address := scalars.address(value)) is not None:
+        return gdb.Value(address).cast(kind.target().pointer())
     if kind.code != gdb.TYPE_CODE_PTR or scalars.plain(kind.target()).code == gdb.TYPE_CODE_VOID:
         raise gdb.GdbError(
             f'Expected a typed pointer, not "{value.type}". Cast it, as in "(float*)p".'

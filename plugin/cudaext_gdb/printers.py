@@ -137,15 +137,6 @@ def choose(value: gdb.Value) -> _Printer | None:
     return printer
 
 
-def _address(value: gdb.Value) -> int | None:
-    """To give an array such as `$gpu(p, 8)` an address, gdb would call the program's malloc."""
-    while (kind := value.type.strip_typedefs()).code == gdb.TYPE_CODE_ARRAY:
-        value = value[kind.range()[0]]
-    if kind.code == gdb.TYPE_CODE_STRING or value.address is None:
-        return None
-    return int(value.address)
-
-
 def _ours(value: gdb.Value) -> _Printer | None:
     kind = value.type.strip_typedefs()
     if current.on_gpu():
@@ -154,7 +145,7 @@ def _ours(value: gdb.Value) -> _Printer | None:
         return _Vector(value)
     if current.host is None or kind.code in (*scalars.REFERENCES, gdb.TYPE_CODE_FUNC):
         return None
-    address = _address(value)
+    address = scalars.address(value)
     if current.state == "dormant":
         if address is not None and _is_reserved(address):
             return _Text("<probably device memory: read it with $gpu(PTR, COUNT)>")

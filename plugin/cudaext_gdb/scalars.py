@@ -27,6 +27,15 @@ def referent(value: gdb.Value) -> gdb.Value:
     return value.referenced_value() if value.type.strip_typedefs().code in REFERENCES else value
 
 
+def address(value: gdb.Value) -> int | None:
+    """To give an array such as `$gpu(p, 8)` an address, gdb would call the program's malloc."""
+    while (kind := value.type.strip_typedefs()).code == gdb.TYPE_CODE_ARRAY:
+        value = value[kind.range()[0]]
+    if kind.code == gdb.TYPE_CODE_STRING or value.address is None:
+        return None
+    return int(value.address)
+
+
 def form_of(kind: gdb.Type) -> str | None:
     """Return one of `arrays.FORMATS`, or None if this is not a number."""
     kind = plain(kind)

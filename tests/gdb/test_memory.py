@@ -43,14 +43,17 @@ def test_printing_an_array_calls_nothing_in_the_program(live):
         program("arrays"), "break arrays.cu:39", "run",
         "python gdb.events.inferior_call.connect(lambda _: print('a call'))",
         "p $gpu(d_n, 3)", "p $gpu((int(*)[2])d_n, 2)", "p {1, 2}", 'p "text"', "p *d_n@2",
+        "p $gpu(*d_n@3, 2)", "p $gpu($gpu(d_n, 3), 2)",
     )  # fmt: skip
     assert "a call" not in log
+    assert 'Expected a typed pointer, not "int [3]"' in log[-1]
     assert log.values() == [
         "{100, 97, 94}",
         "{{100, 97}, {94, 91}}",
         "{1, 2}",
         '"text"',
         "{100, 97} <device memory>",
+        "{100, 97}",
     ]
 
 
