@@ -12,8 +12,8 @@ install(TARGETS ${module_targets} LIBRARY DESTINATION ${package})
 install(DIRECTORY python/cudaext/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY plugin DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 
-# A user cannot write bytecode under a system prefix, and without it the plugin loads several
-# times slower. It is checked by hash, since packing and copying a tree change its times.
+# A user cannot write bytecode under a system prefix, and without it the plugin takes twice as
+# long to load. It is checked by hash, since packing and copying a tree change its times.
 if(NOT SKBUILD)
   foreach(gdb IN LISTS CUDAEXT_GDB)
     install(CODE "set(gdb [[${gdb}]])\nset(package ${package})")
