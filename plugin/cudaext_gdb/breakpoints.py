@@ -8,7 +8,7 @@ from typing import cast
 import gdb
 
 from cudaext import _native, linespec
-from cudaext_gdb import launch_stubs, sliding
+from cudaext_gdb import launch_stubs, old_locations, sliding
 from cudaext_gdb.guest import define_hook, quoted, run, say, select_inferior, selection_kept
 from cudaext_gdb.process import Hook
 from cudaext_gdb.session import current
@@ -74,8 +74,10 @@ def on_change(breakpoint: gdb.Breakpoint) -> None:
     _updating = True
     try:
         if isinstance(breakpoint, Hook):
+            old_locations.hold(breakpoint)
             breakpoint.confine()
         elif _is_on_code(breakpoint):
+            old_locations.hold(breakpoint)
             if breakpoint.number not in known:
                 known[breakpoint.number] = Known(breakpoint)
             _review(known[breakpoint.number])
@@ -92,6 +94,7 @@ def _is_on_code(breakpoint: gdb.Breakpoint) -> bool:
 
 
 def on_delete(breakpoint: gdb.Breakpoint) -> None:
+    old_locations.release(breakpoint.number)
     if known.pop(breakpoint.number, None):
         _tell_engine()
 

@@ -5,7 +5,7 @@ import sys
 
 import gdb
 
-from cudaext_gdb import breakpoints, commands, gpu_inferior, lifecycle, session, stops
+from cudaext_gdb import breakpoints, commands, gpu_inferior, lifecycle, old_locations, session, stops
 from cudaext_gdb.guest import define_hook, guarded
 
 
@@ -13,6 +13,8 @@ def install() -> None:
     commands.register()
     gpu_inferior.allow_non_stop_remotes()
     events = gdb.events
+    for event in (events.new_objfile, events.free_objfile, events.exited):
+        event.connect(old_locations.hold_all)
     events.new_objfile.connect(guarded(lifecycle.on_new_objfile))
     events.new_objfile.connect(guarded(breakpoints.on_new_objfile))
     events.new_thread.connect(guarded(gpu_inferior.on_new_thread))

@@ -7,7 +7,7 @@ import os
 import gdb
 
 from cudaext import _native
-from cudaext_gdb import breakpoints, displays, sources
+from cudaext_gdb import breakpoints, displays, old_locations, sources
 from cudaext_gdb.guest import quoted, run, say, select_inferior, selection_kept, warn
 from cudaext_gdb.session import current
 
@@ -63,6 +63,7 @@ def sync(stopped: bool = True) -> None:
 
 
 def _add(path: str) -> None:
+    old_locations.hold_all()
     run(f"add-symbol-file -readnow {quoted(path)}")
 
 
