@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext_gdb import frame_function, host_commands, symbols
+from cudaext_gdb import frame_function, host_commands, mi_token, symbols
 from cudaext_gdb.guest import (
     blocked,
     define_hook,
@@ -127,6 +127,7 @@ def announce(pid: int) -> None:
         gpu = current.gpu
         if gpu is None or not gpu.is_valid() or gpu.connection is None:
             gpu = _connect(running=True)
+            mi_token.forget_resume()
         select_inferior(gpu)
         symbols.sync(False)
         current.engine.prepare(pid, current.host is not None and current.host.was_attached, False)

@@ -5,7 +5,7 @@ import time
 import gdb
 
 from cudaext import _native
-from cudaext_gdb import launch_stubs, lifecycle, process
+from cudaext_gdb import launch_stubs, lifecycle, mi_token, process
 from cudaext_gdb.guest import warn
 from cudaext_gdb.session import current
 
@@ -60,7 +60,7 @@ def follow(stepped: bool, resume: str) -> None:
         _launch_guard.append(process.Hook(back, lambda: _after_launch(name)))
         _launch_guard[0].thread = gdb.selected_thread().global_num
     _was_in_stub = False
-    gdb.execute(resume)
+    mi_token.execute(resume)
     thread = gdb.selected_thread()
     if not current.on_gpu() and thread is not None and thread.is_stopped():
         gdb.execute("frame")

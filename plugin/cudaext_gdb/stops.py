@@ -11,6 +11,7 @@ from cudaext_gdb import (
     displays,
     gpu_inferior,
     lifecycle,
+    mi_token,
     process,
     step_into,
     symbols,
@@ -185,7 +186,7 @@ def _on_host(interrupted: bool, resume: str | None) -> None:
         lifecycle.stopped_for_fault = False
         focus.move(None)
         with setting("scheduler-locking", "on"):
-            gdb.execute(resume)
+            mi_token.execute(resume)
     elif fault is not None:
         warn(f'The GPU has a fault ({fault.name}). "continue" goes to it.')
     elif interrupted and current.engine.warp_count():

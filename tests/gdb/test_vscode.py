@@ -75,6 +75,11 @@ class Adapter(Client):
         self(command, "running")
         return self.stop()
 
+    def go_and_ask(self, command):
+        """As `go`, with a question that gdb reads as soon as the program runs."""
+        self.io.write([command, "-list-thread-groups"], read_response=False)
+        return self.stop()
+
     def pause(self):
         os.kill(self.pid, signal.SIGTRAP)
         return self.stop()
@@ -152,6 +157,25 @@ def test_step_into_on_a_launch_is_one_stop_in_the_kernel(live, step):
         gpu = f"--thread {stop['thread-id']}"
         assert where(code.go(f"-exec-next {gpu}")) == ("end-stepping-range", "saxpy", 14)
         assert code.go("-exec-continue")["reason"] == "exited-normally"
+
+
+def test_a_question_just_before_the_gpu_joins(live):
+    with Adapter(live, program("saxpy"), "1", 21) as code:
+        assert where(code.go_and_ask("-exec-continue")) == ("breakpoint-hit", "saxpy", 21)
+
+
+def test_a_question_just_before_a_fault_is_found_at_exit(live):
+    with Adapter(live, program("late_fault", LINES), "") as code:
+        code.console("tbreak cudaMemcpy")
+        code.go("-exec-continue")
+        assert where(code.go_and_ask("-exec-continue")) == ("signal-received", "put", 5)
+
+
+def test_a_question_during_step_into_on_a_launch(live):
+    with Adapter(live, program("saxpy"), "1", 31) as code:
+        code.go("-exec-continue")
+        code(f"-break-delete {code.numbers[0]}")
+        assert where(code.go_and_ask("-exec-step --thread 1"))[1:] == ("saxpy", 13)
 
 
 def test_with_the_users_own_stop_hook_step_into_stays_in_the_stub(fake):
