@@ -19,11 +19,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if "CUDAEXT_PLUGIN" not in os.environ:  # An installed plugin has its own.
     os.environ.setdefault("CUDAEXT_MODULE_DIR", str(BUILD / "python"))
 
+#: Fills new and freed memory with rubbish, so that a misuse of it fails always and not by chance.
+POISONED_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"}
+
 
 @pytest.fixture
 def offline(tmp_path):
     """A gdb for dumps, and for programs that do not use CUDA."""
-    return Debugger(tmp_path, {})
+    return Debugger(tmp_path, POISONED_HEAP)
 
 
 @pytest.fixture
@@ -51,7 +54,7 @@ def start_fake(tmp_path):
         )
         daemons.append(daemon)
         assert daemon.stdout.readline() == b"ready\n"
-        return Debugger(tmp_path, env, fake=True)
+        return Debugger(tmp_path, {**env, **POISONED_HEAP}, fake=True)
 
     yield start
     for daemon in daemons:
