@@ -5,7 +5,15 @@ import sys
 
 import gdb
 
-from cudaext_gdb import breakpoints, commands, gpu_inferior, lifecycle, old_locations, session, stops
+from cudaext_gdb import (
+    breakpoints,
+    commands,
+    gpu_inferior,
+    lifecycle,
+    old_locations,
+    session,
+    stops,
+)
 from cudaext_gdb.guest import define_hook, guarded
 
 

@@ -6,10 +6,11 @@ location is not freed while Python refers to it, but by then it is too late to a
 """
 
 from collections import deque
+from collections.abc import Sequence
 
 import gdb
 
-_held: dict[int, tuple[gdb.Breakpoint, deque[list[gdb.BreakpointLocation]]]] = {}
+_held: dict[int, tuple[gdb.Breakpoint, deque[Sequence[gdb.BreakpointLocation]]]] = {}
 
 
 def hold(breakpoint: gdb.Breakpoint) -> None:
