@@ -36,10 +36,18 @@ def forget_position() -> None:
     _announced = None
 
 
+def _needs_explaining(source: gdb.Symtab | None) -> bool:
+    return not (
+        source is None or source.filename in _sourceless or os.path.exists(source.fullname())
+    )
+
+
 def _explain_missing_source() -> None:
-    frame = gdb.newest_frame()
-    source = frame.find_sal().symtab
-    if source is None or source.filename in _sourceless or os.path.exists(source.fullname()):
+    # By address first: outside a command, gdb never frees the values that it makes for a frame.
+    if not _needs_explaining(gdb.find_pc_line(int(gdb.parse_and_eval("$pc"))).symtab):
+        return
+    source = gdb.newest_frame().find_sal().symtab  # At an inlined call, gdb shows the caller.
+    if not _needs_explaining(source):
         return
     _sourceless.add(source.filename)
     say(
