@@ -365,3 +365,31 @@ def test_soak_stops_and_continues(live):
         soak(gdb, count, cycle, foreign_kb=1)
         assert "y[5]=39828 err=0" in gdb("continue")
         assert_quits_cleanly(gdb, live)
+
+
+def test_soak_stops_in_a_script_leak_nothing(live):
+    """Here gdb handles each stop inside a command, and so leaks nothing of its own."""
+    live.env.update(EXACT_HEAP)
+    count = 300 if live.fake else 1000
+    (live.folder / "soak.gdb").write_text(
+        f"while launches + 1 < $last\ncontinue\nset $stops = $stops + 1\nend\n{SHOW_HEAP}\n"
+    )
+    log = live.batch(
+        [program("saxpy"), "1", count],
+        "cuda break saxpy.cu:17 if i == 0",
+        "run",
+        "set $stops = 1",
+        SHOW_HEAP,
+        f"set $last = {count // 10}",
+        "source soak.gdb",
+        f"set $last = {count}",
+        "source soak.gdb",
+        "print $stops",
+        "continue",
+        timeout=600,
+    )
+    warm, end = (int(log[index].split()[-1]) for index in (5, 7))
+    print(f"heap kB once warm: {warm}; at the end: {end}")
+    assert log.values() == [str(count)]
+    assert "y[5]=39828 err=0" in log[-1]
+    assert end - warm < 16  # Measuring again costs a few kilobytes, whatever the count.
