@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterable
 import gdb
 
 from cudaext import _native
-from cudaext_gdb.guest import guarded
+from cudaext_gdb.guest import guarded, run
 
 Action = Callable[[], bool | None]
+
+_unmapped: list["Hook"] = []
 
 
 class Library:
@@ -119,3 +121,9 @@ def remove(hooks: list[Hook]) -> None:
     while hooks:
         if (hook := hooks.pop()).is_valid():
             hook.delete()
+
+
+def remove_unmapped(hooks: list[Hook]) -> None:
+    """Remove hooks whose library has gone. gdb warns of each, unless a command captures that."""
+    _unmapped.extend(hooks)
+    run("python (lambda it: it.remove(it._unmapped))(__import__('cudaext_gdb').process)")

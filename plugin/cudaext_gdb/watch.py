@@ -35,7 +35,7 @@ class Watch:
             for it in process.libraries(self.pid, r"libcuda\.so|libnvrtc[.-](?!builtins)")
         }
         for key in self._hooks.keys() - found.keys():
-            process.remove(self._hooks.pop(key))
+            process.remove_unmapped(self._hooks.pop(key))
         for key in found.keys() - self._hooks.keys():
             library = found[key]
             actions: dict[str, Action] = {"nvrtcCreateProgram": sources.on_nvrtc_program}

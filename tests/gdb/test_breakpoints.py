@@ -141,6 +141,16 @@ def test_breakpoints_outlive_unloads_and_contexts(live):
     assert log.text.count("a[5]=10") == 3
 
 
+def test_a_driver_that_is_unloaded_and_loaded_again(live):
+    host = live.folder / "driver_probe"
+    subprocess.run(["cc", "-g", PROGRAMS / "driver_probe.c", "-o", host], check=True)
+    library = program("effects", (*DEBUG, "-shared", "-Xcompiler", "-fPIC"))
+    log = live.batch([host, library], PENDING, "break brighten", "run", "delete", "continue")
+    assert "[CUDA kernel brighten" in log["run"]
+    assert "removing breakpoint" not in log
+    assert "last=40" in log[-1]
+
+
 @pytest.mark.gpu
 def test_ptx_that_the_driver_compiles(gpu):
     log = gpu.batch(
