@@ -65,6 +65,11 @@ class Session:
             return found
         raise Failed(f"{self.text[-1500:]}\nExpected {pattern}")
 
+    def expect_gpu_debugged(self) -> None:
+        """For a session with no GPU stop, which would look fast if the debugger had not started."""
+        if "cannot be debugged" in self.text:
+            raise Failed(self.text[-1500:])
+
     def megabytes(self) -> float:
         """The answer to PEAK_MEMORY."""
         return int(self.expect(r"VmHWM:\s+(\d+) kB")[1]) / 1024

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, DEBUG, LINES, PLAIN, PROGRAMS, program, source_line, stack
+from host_only import host_program
 from huge import huge_kernel
 
 PENDING = "set breakpoint pending on"
@@ -142,8 +143,7 @@ def test_breakpoints_outlive_unloads_and_contexts(live):
 
 
 def test_a_driver_that_is_unloaded_and_loaded_again(live):
-    host = live.folder / "driver_probe"
-    subprocess.run(["cc", "-g", PROGRAMS / "driver_probe.c", "-o", host], check=True)
+    host = host_program(live.folder, "driver_probe")
     library = program("effects", (*DEBUG, "-shared", "-Xcompiler", "-fPIC"))
     log = live.batch([host, library], PENDING, "break brighten", "run", "delete", "continue")
     assert "[CUDA kernel brighten" in log["run"]
