@@ -22,8 +22,7 @@ target_include_directories(cudaext_core PUBLIC native)
 target_include_directories(
   cudaext_core SYSTEM PUBLIC ${CUDAEXT_DEBUGGER_INCLUDE} ${CUDAEXT_DWARF_INCLUDE})
 target_link_libraries(
-  cudaext_core PUBLIC ${CUDAEXT_ELF_LIBRARY} ZLIB::ZLIB Threads::Threads
-                      ${CMAKE_DL_LIBS})
+  cudaext_core PUBLIC ${CUDAEXT_ELF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 if(CUDAEXT_MODULE)
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cpp)
@@ -37,6 +36,7 @@ if(CUDAEXT_TESTS OR CUDAEXT_FUZZ)
 endif()
 if(CUDAEXT_TESTS)
   enable_testing()
+  add_subdirectory(tests/architectures)
   add_subdirectory(tests/fake)
   add_subdirectory(tests/native)
 endif()

@@ -14,13 +14,7 @@ RunControl& control(Engine& engine) {
 void bind_lifetime(py::class_<Engine>& engine) {
   engine
       .def("open_dump",
-           [](Engine& e, const string& path, const string& scratch, u64 limit) {
-             auto file =
-                 std::make_shared<Descriptor>(open_unpacked(path, scratch, limit, check_interrupt));
-             posted(+[](Engine& e, const std::shared_ptr<Descriptor>& dump) {
-               e.open_dump(*dump);
-             })(e, file);
-           })
+           posted(+[](Engine& e, const string& path) { e.open_dump(open_file(path)); }))
       .def("load_driver",
            posted(+[](Engine& e, const string& path) { return e.load_driver(path); }))
       .def("initialize_driver", posted(+[](Engine& e, u32 pid, bool attaching) {
@@ -41,7 +35,11 @@ void bind_lifetime(py::class_<Engine>& engine) {
       .def("set_timeout",
            posted(+[](Engine& e, double seconds) { e.set_timeout(Seconds(seconds)); }))
       .def("start_attach_stub", posted(+[](Engine& e) {
-             e.target().driver().invoke("initializeAttachStub", &CUDBGAPI_st::initializeAttachStub);
+             Driver& driver = e.target().driver();
+             const CUDBGResult result =
+                 driver.attempt("initializeAttachStub", &CUDBGAPI_st::initializeAttachStub);
+             if (driver.handshake().driver < kDescriptorAttachApi)
+               Driver::check("initializeAttachStub", result);
            }))
       .def("attach_complete",
            posted(+[](Engine& e) { return control(e).events().attach_complete; }))
@@ -67,6 +65,7 @@ void bind_stops(py::class_<Engine>& engine) {
   engine
       .def("shown", posted(+[](Engine& e, bool on_gpu) -> string {
              e.stub.overtake_service();
+             e.workspace.publisher.retry();
              static constexpr std::array kCauses = {"none",    "step",   "breakpoint",
                                                     "launch",  "exited", "fault",
                                                     "failure", "killed", "dump"};

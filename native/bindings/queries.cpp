@@ -89,11 +89,8 @@ void bind_values(py::class_<Engine>& engine) {
              std::vector<std::optional<u32>> values(e.target().device().register_count(
                  view.lane().warp, static_cast<RegisterFile>(file)));
              for (u32 number = 0; number < values.size(); ++number) {
-               try {
-                 values[number] = view.stack().read(frame, Home::of(kind, number));
-               } catch (const Unavailable&) {
-                 continue;
-               }
+               values[number] =
+                   if_known([&] { return view.stack().read(frame, Home::of(kind, number)); });
              }
              return values;
            }));

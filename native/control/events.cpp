@@ -9,6 +9,8 @@ void EventPump::pump() {
     const LiveDevice::Events events = device_.take_events();
     queue_.insert(queue_.end(), events.list.begin(), events.list.end());
     awaited_ |= events.synchronous;
+    // A driver that cannot send suspension events tells of a stop by the notification alone.
+    if (events.list.empty() && !device_.sends_suspensions()) hold_();
   }
   while (!queue_.empty() && apply(queue_.front())) queue_.pop_front();
 }

@@ -81,7 +81,7 @@ bool Launches::claim(const Warp& warp) {
   const bool announced = awaited_[site].erase(warp.grid) != 0;
   const CodePlace kernel = program_.catalog.place(site.first, site.second);
   if (announced && awaited_[site].empty() && grid.size.volume() > 2 * static_cast<u64>(resident) &&
-      !policy_.graphs && !kernel.module->launches_from_device()) {
+      announced_reliably_ && !policy_.graphs && !kernel.module->launches_from_device()) {
     lifted_.insert(site);
     sites_generation_.reset();
   }

@@ -34,7 +34,8 @@ class LaunchPolicy {
 /// well, so for a grid of many waves it is lifted until the kernel's next launch is announced.
 class Launches {
  public:
-  Launches(const Program& program, LaunchPolicy& policy) : program_(program), policy_(policy) {}
+  Launches(const Program& program, LaunchPolicy& policy, bool announced_reliably = true)
+      : program_(program), policy_(policy), announced_reliably_(announced_reliably) {}
 
   const std::set<LiveDevice::Site>& sites();
   /// Returns a line for the launch log, or nothing.
@@ -45,10 +46,13 @@ class Launches {
   /// Whether a launch has been seen of the kernel at `address`, or for a device function, of any
   /// kernel in its module.
   bool may_have_run(u64 address) const;
+  /// Whether a kernel that may_have_run() denies has surely not run, unless from a graph.
+  bool sees_all() const { return announced_reliably_; }
 
  private:
   const Program& program_;
   LaunchPolicy& policy_;
+  bool announced_reliably_;
   std::set<LiveDevice::Site> sites_;
   std::optional<std::pair<u64, u64>> sites_generation_;
   std::set<LiveDevice::Site> lifted_;

@@ -1,5 +1,7 @@
 #include "control/publisher.h"
 
+#include <unistd.h>
+
 #include "symbols/translate.h"
 #include "util/file.h"
 
@@ -126,8 +128,7 @@ std::string Publisher::publish(const Catalog& catalog, u32 id, const std::string
   reviewed_.reset();
   std::set<const Function*> functions;
   for (const Function& function : module.functions()) {
-    if (module.is_loaded(function) && state.shown.insert(&function).second)
-      functions.insert(&function);
+    if (module.is_loaded(function) && !state.shown.contains(&function)) functions.insert(&function);
   }
   std::string complaint;
   Bytes symbols;
@@ -139,9 +140,23 @@ std::string Publisher::publish(const Catalog& catalog, u32 id, const std::string
                 ". Its functions have names but no lines or variables; try rebuilding it.";
     symbols = translate_names(module, functions);
   }
-  write_file(path, symbols);
+  try {
+    write_file(path, symbols);
+  } catch (const Error&) {
+    unlink(path.c_str());
+    failed_.insert(id);
+    throw;
+  }
+  state.shown.merge(functions);
   state.files.push_back(path);
   return complaint;
+}
+
+void Publisher::retry() {
+  for (const u32 id : std::exchange(failed_, {})) {
+    if (states_.contains(id)) states_[id].sections_seen = 0;
+    reviewed_.reset();
+  }
 }
 
 std::vector<std::string> Publisher::take_stale_files() { return std::exchange(stale_, {}); }

@@ -37,6 +37,8 @@ class Publisher {
   /// Writes the module's next symbol file. Returns a complaint if that has names alone.
   std::string publish(const Catalog& catalog, u32 module, const std::string& path,
                       std::map<std::string, std::string> sources);
+  /// Makes pending again the modules whose files could not be written.
+  void retry();
   std::vector<std::string> take_stale_files();
   /// The run is over: all files are stale.
   void reset();
@@ -56,6 +58,7 @@ class Publisher {
   Interest interest_;
   std::map<u32, State> states_;
   std::vector<std::string> stale_;
+  std::set<u32> failed_;
   std::optional<u64> reviewed_;
   bool any_pending_ = false;
 };

@@ -15,7 +15,7 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
       focus_(focus),
       workspace_(workspace),
       breakpoints_(workspace.breakpoints),
-      launches_(program, workspace.launches),
+      launches_(program, workspace.launches, device.announces_reliably()),
       events_(device, workspace, launches_,
               [this] {
                 if (!in_transition) hold();
@@ -79,11 +79,10 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
 bool RunControl::plant(const std::set<u64>& extra) {
   const std::set<LiveDevice::Site> sites = wanted_sites(extra);
   if (sites != device_.breakpoints()) hold();
-  for (const LiveDevice::Site& site : device_.set_breakpoints(sites)) {
+  for (const auto& [site, cause] : device_.set_breakpoints(sites)) {
     refused_.insert(site);
-    workspace_.warnings.push_back(
-        "The driver refuses a GPU breakpoint at " + hex(site.second) +
-        ", so it will not fire. GPU instructions start at multiples of 16.");
+    workspace_.warnings.push_back("The GPU breakpoint at " + hex(site.second) +
+                                  " will not fire: " + cause + ".");
   }
   return std::ranges::all_of(extra, [&](u64 address) {
     const std::vector<CodePlace> places = workspace_.catalog.places(address);

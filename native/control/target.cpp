@@ -12,9 +12,8 @@ void retire_all(Workspace& workspace) {
 
 }  // namespace
 
-Target::Target(Workspace& workspace, const Descriptor& dump) try
-    : workspace_(workspace), file_(dump) {
-  auto contents = std::make_unique<Dump>(file_->bytes());
+Target::Target(Workspace& workspace, Descriptor dump) try : workspace_(workspace) {
+  auto contents = std::make_unique<Dump>(std::move(dump));
   workspace.catalog = {};
   for (std::string& complaint : contents->add_modules(workspace.catalog)) {
     workspace.warnings.push_back(std::move(complaint));
@@ -40,7 +39,7 @@ Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid)
     : workspace_(workspace),
       pid_(pid),
       driver_(std::move(driver)),
-      device_(std::make_unique<LiveDevice>(*driver_)),
+      device_(std::make_unique<LiveDevice>(*driver_, pid)),
       program_(std::make_unique<Program>(*device_, workspace.catalog)),
       focus_(std::make_unique<Focus>(*program_)),
       control_(std::make_unique<RunControl>(live(), *program_, *focus_, workspace)) {

@@ -9,7 +9,7 @@ namespace cudaext {
 class Target {
  public:
   /// Opens a dump and focuses on its fault, or else on its first thread.
-  Target(Workspace& workspace, const Descriptor& dump);
+  Target(Workspace& workspace, Descriptor dump);
   /// Takes an initialised driver.
   Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid);
   Target(const Target&) = delete;
@@ -38,7 +38,6 @@ class Target {
  private:
   Workspace& workspace_;
   u32 pid_ = 0;
-  std::optional<MappedFile> file_;
   std::unique_ptr<Driver> driver_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> program_;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "util/bytes.h"
+#include "arch/generations.h"
 
 namespace cudaext {
 
@@ -60,17 +60,36 @@ struct Warp {
 /// The indices of the set bits of `mask`, lowest first.
 std::vector<u32> bits_of(u64 mask);
 
+enum class Space : u8 { kGlobal, kGeneric, kShared, kLocal, kParameter, kCode };
+
+/// What a generic address stands for.
+struct Resolved {
+  Space space = Space::kGeneric;  ///< Still kGeneric if that is not known.
+  u64 offset = 0;
+  u32 rank = 0;  ///< For kShared: whose it is, among the blocks of the cluster.
+};
+
 struct Grid {
+  /// Of the local window, and of each block's part of the shared one.
+  static constexpr u64 kWindowSize = 1 << 24;
+  static constexpr u64 kLargestCluster = 16;
+
   u32 device = 0;
   i64 id = 0;
   u64 entry = 0;
   Dim3 size;
   Dim3 block_size;
-  bool clustered = false;
+  Dim3 cluster;  ///< In blocks; zeros if the launch has no clusters.
   u32 host_thread = 0;
   /// Where the program's generic pointers find these spaces; 0 if that is not known.
   u64 shared_window = 0;
   u64 local_window = 0;
+
+  bool clustered() const { return cluster.volume() > 1; }
+  u32 rank_of(Dim3 block) const;
+  /// The block of that rank in the cluster that `block` is in.
+  Dim3 peer(Dim3 block, u32 rank) const;
+  Resolved resolve(u64 generic_address) const;
 };
 
 /// An exception as its SM holds it, which it does even after the warp has exited.
@@ -95,11 +114,17 @@ struct ContextInfo {
   u32 host_thread = 0;
 };
 
-enum class Space : u8 { kGlobal, kGeneric, kShared, kLocal, kParameter, kCode };
-enum class RegisterFile : u8 { kGeneral, kPredicate, kUniform, kUniformPredicate };
+/// Whether the GPU has memory at an address.
+enum class Presence : u8 { kPresent, kAbsent, kUnknown };
+/// The GPU maps global memory in pages of this size, so it faults on all of one or on none.
+constexpr u64 kGpuPageSize = 2 << 20;
+/// A local-memory address that every thread has.
+constexpr u64 kTopOfStack = 0xff'fdbc;
+
+using arch::RegisterFile;
 
 /// The GPUs of one program, stopped: a live driver or a core dump.
-/// What cannot be read or written throws Unavailable.
+/// What is not there throws Unavailable. A read or write that goes wrong throws AccessFailed.
 class Device {
  public:
   virtual ~Device() = default;
@@ -122,8 +147,8 @@ class Device {
   virtual void write(LaneId lane, Space space, u64 address, ByteSpan data) = 0;
   /// The global addresses of one of a grid's constant banks.
   virtual Range constant_bank(const Grid& grid, u32 bank) = 0;
-  /// Whether global memory that cannot be read is thereby known not to exist.
-  virtual bool has_global_memory() = 0;
+  /// For kGlobal, kShared, kLocal and kGeneric. It is kAbsent only where the GPU is sure to fault.
+  virtual Presence presence(LaneId lane, Space space, u64 address) = 0;
   /// The host's program counters at the grid's launch, innermost first.
   virtual std::vector<u64> launch_stack(const Grid& grid) = 0;
 

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "device/leaks.h"
 
@@ -26,11 +27,13 @@ void on_event(CUDBGEventCallbackData41*) {
   eventfd_write(wake_descriptor, 1);
 }
 
-constexpr u32 kCapabilities = CUDBG_DEBUGGER_CAPABILITY_LAZY_FUNCTION_LOADING |
-                              CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS |
-                              CUDBG_DEBUGGER_CAPABILITY_REPORT_EXCEPTIONS_IN_EXITED_WARPS |
-                              CUDBG_DEBUGGER_CAPABILITY_NO_CONTEXT_PUSH_POP_EVENTS |
-                              CUDBG_DEBUGGER_CAPABILITY_COLLECT_CPU_CALL_STACK_FOR_KERNEL_LAUNCHES;
+/// The header of CUDA 13.0 has no name for it. Drivers ignore what they do not support.
+constexpr u32 kFlushPrintfOnSuspend = 1 << 6;
+constexpr u32 kCapabilities =
+    CUDBG_DEBUGGER_CAPABILITY_LAZY_FUNCTION_LOADING | CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS |
+    CUDBG_DEBUGGER_CAPABILITY_REPORT_EXCEPTIONS_IN_EXITED_WARPS |
+    CUDBG_DEBUGGER_CAPABILITY_NO_CONTEXT_PUSH_POP_EVENTS |
+    CUDBG_DEBUGGER_CAPABILITY_COLLECT_CPU_CALL_STACK_FOR_KERNEL_LAUNCHES | kFlushPrintfOnSuspend;
 
 constexpr const char* kNoEngine =
     "libcudadebugger.so.1 is missing. Install your driver's libcudadebugger package; in a "
@@ -46,7 +49,18 @@ T* exported(void* handle, const std::string& library, const char* name) {
   return reinterpret_cast<T*>(address);
 }
 
-std::pair<CUDBGAPI, Handshake> open_api(const std::string& library, u32 session) {
+/// CUDAEXT_API_VERSION=12.4 keeps to the calls of that release, to try them on a later driver.
+ApiVersion usable_calls(ApiVersion version) {
+  const char* text = getenv("CUDAEXT_API_VERSION");  // NOLINT(concurrency-mt-unsafe)
+  if (text == nullptr) return version;
+  ApiVersion wanted;
+  char dot = 0;
+  if (!(std::istringstream(text) >> wanted.major >> dot >> wanted.minor) || wanted < kOldestApi)
+    throw Error("CUDAEXT_API_VERSION must be 12.4 or later");
+  return std::min(version, wanted);
+}
+
+std::pair<CUDBGAPI_st, Handshake> open_api(const std::string& library, u32 session) {
   // Never closed: the driver leaves threads behind.
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
@@ -58,15 +72,16 @@ std::pair<CUDBGAPI, Handshake> open_api(const std::string& library, u32 session)
   Driver::check("cudbgGetAPIVersion",
                 exported<decltype(cudbgGetAPIVersion)>(handle, library, "cudbgGetAPIVersion")(
                     &version.major, &version.minor, &version.revision));
-  if (version.revision < Driver::kOldestRevision) {
+  if (version < kOldestApi) {
     throw Error("the driver's debugger API is " + std::to_string(version.major) + "." +
                 std::to_string(version.minor) + "." + std::to_string(version.revision) +
-                ", which is too old. Upgrade to driver 575 or later");
+                ", which is too old. Upgrade to driver 550 or later");
   }
+  const ApiVersion own = version;
   if (version.revision > CUDBG_API_VERSION_REVISION) {
     version = {CUDBG_API_VERSION_MAJOR, CUDBG_API_VERSION_MINOR, CUDBG_API_VERSION_REVISION};
   }
-  const Handshake handshake{version, static_cast<u32>(getpid()), session, kCapabilities};
+  const Handshake handshake{version, own, static_cast<u32>(getpid()), session, kCapabilities};
   *exported<u32>(handle, library, "cudbgApiClientPid") = handshake.client_pid;
   *exported<u32>(handle, library, "cudbgApiClientRevision") = version.revision;
   *exported<u32>(handle, library, "cudbgSessionId") = session;
@@ -74,7 +89,7 @@ std::pair<CUDBGAPI, Handshake> open_api(const std::string& library, u32 session)
   const CUDBGResult result = exported<decltype(cudbgGetAPI)>(handle, library, "cudbgGetAPI")(
       version.major, version.minor, version.revision, &api);
   Driver::check("cudbgGetAPI", result);
-  return {api, handshake};
+  return {complete_table(api, usable_calls(version)), handshake};
 }
 
 /// libcuda hands the work to this library, which containers often leave out.
@@ -129,7 +144,7 @@ Handshake Driver::load(u32 session) {
       throw Error(kNoEngine);
     }
   });
-  api_ = api;
+  api_ = std::make_shared<const CUDBGAPI_st>(api);
   return handshake;
 }
 

@@ -1,25 +1,16 @@
 #pragma once
 
-#include <cudadebugger.h>
-
 #include <optional>
 
+#include "device/api_versions.h"
 #include "device/driver_thread.h"
-#include "util/bytes.h"
 
 namespace cudaext {
 
-// Later headers give the names that we call to table slots that older drivers do not have.
-static_assert(CUDBG_API_VERSION_MAJOR == 13 && CUDBG_API_VERSION_MINOR <= 1,
-              "cudaext needs cudadebugger.h from CUDA 13.0 or 13.1; scripts/setup fetches it");
-
-struct ApiVersion {
-  u32 major = 0, minor = 0, revision = 0;
-};
-
 /// What the debugged process must be told before it initialises CUDA.
 struct Handshake {
-  ApiVersion version;
+  ApiVersion version;  ///< What we speak: the older of the driver's and our header's.
+  ApiVersion driver;
   u32 client_pid = 0;
   u32 session = 0;
   u32 capabilities = 0;
@@ -28,9 +19,6 @@ struct Handshake {
 /// The debugger API of one libcuda, loaded into this process.
 class Driver {
  public:
-  /// The oldest API that has every call we make: CUDA 12.9, driver 575.
-  static constexpr u32 kOldestRevision = 156;
-
   /// Loads `library` and agrees on a version. `wake` is written to when events arrive.
   Driver(DriverThread& thread, const std::string& library, int wake);
   Driver(const Driver&) = delete;
@@ -87,7 +75,7 @@ class Driver {
 
   DriverThread& thread_;
   std::string library_;
-  CUDBGAPI api_ = nullptr;
+  std::shared_ptr<const CUDBGAPI_st> api_;
   Handshake handshake_;
   std::string warning_;
   bool initialized_ = false;

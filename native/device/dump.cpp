@@ -3,49 +3,74 @@
 #include <cudacoredump.h>
 #include <cudadebugger.h>
 
+#include <set>
+
 namespace cudaext {
 namespace {
 
 constexpr u8 kCudaAbi = 0x33;
-constexpr u64 kWindowSize = 1 << 24;
-
-void copy_from(ByteSpan data, u64 offset, std::span<u8> out, const char* what) {
-  if (offset > data.size() || out.size() > data.size() - offset) {
-    throw Unavailable(std::string("that ") + what + " is not in the dump");
-  }
-  std::copy_n(data.begin() + static_cast<i64>(offset), out.size(), out.begin());
-}
+constexpr u64 kLargestTable = 1 << 30;
 
 [[noreturn]] void refuse_write() { throw Unavailable("a core dump cannot be changed"); }
 
 }  // namespace
 
-const Dump::Section* Dump::child(Row parent, u32 type) const {
+u32 Dump::child(Row parent, u32 type) const {
   const auto found = children_.find({parent.table, parent.index, type});
-  return found == children_.end() ? nullptr : found->second;
+  return found == children_.end() ? 0 : found->second;
+}
+
+Bytes Dump::contents(u32 index) const {
+  if (index == 0) return {};
+  if (section(index).sh_size > kLargestTable) throw FormatError("a table is damaged");
+  Bytes data(section(index).sh_size);
+  file_.read(section(index).sh_offset, data);
+  return data;
+}
+
+void Dump::copy(u32 index, u64 offset, std::span<u8> out, const char* what) const {
+  const u64 size = section(index).sh_size;
+  if (offset > size || out.size() > size - offset) {
+    throw Unavailable(std::string("that ") + what + " is not in the dump");
+  }
+  file_.read(section(index).sh_offset + offset, out);
 }
 
 // Entries grow with the driver. Fields that an older one did not write read as zero.
 template <typename Entry, typename Visit>
-void Dump::each_row(const Section* table, size_t least, Visit visit) const {
-  if (table == nullptr || table->data.empty()) return;
-  const u64 stride = table->header.sh_entsize;
-  if (stride < least) throw FormatError("its table " + std::string(table->name) + " is damaged");
-  for (u32 index = 0; index < table->data.size() / stride; ++index) {
+void Dump::each_row(u32 table, size_t least, Visit visit) const {
+  const Bytes data = contents(table);
+  if (data.empty()) return;
+  const u64 stride = section(table).sh_entsize;
+  if (stride < least) throw FormatError("its table " + std::to_string(table) + " is damaged");
+  for (u32 index = 0; index < data.size() / stride; ++index) {
     Entry entry{};
-    std::memcpy(&entry, &table->data[index * stride], std::min<u64>(stride, sizeof entry));
-    visit(entry, Row{static_cast<u32>(table - elf_.sections().data()), index});
+    std::memcpy(&entry, &data[index * stride], std::min<u64>(stride, sizeof entry));
+    visit(entry, Row{table, index});
   }
 }
 
 std::string Dump::text(u64 offset) const {
-  const Section* strings = elf_.find(".strtab");
-  Reader reader(strings != nullptr ? strings->data : ByteSpan{}, "its string table");
+  const Bytes strings = contents(strings_);
+  Reader reader(strings, "its string table");
   reader.seek(offset);
   return std::string(reader.text());
 }
 
-Dump::Dump(ByteSpan file) : elf_(file) {
+// With global memory left out, the constant banks are still there, as global memory.
+bool Dump::has_memory_beyond_banks() const {
+  std::set<u64> banks;
+  for (const auto& [key, table] : children_) {
+    if (key[2] != CUDBG_SHT_CB_TABLE) continue;
+    each_row<CudbgConstBankTableEntry>(table, 16,
+                                       [&](const auto& e, Row) { banks.insert(e.addr); });
+  }
+  return std::ranges::any_of(global_, [&](const auto& part) {
+    return section(part.second).sh_type == CUDBG_SHT_GLOBAL_MEM && !banks.contains(part.first);
+  });
+}
+
+Dump::Dump(Descriptor file) : file_(std::move(file)), elf_(file_) {
   const Elf64_Ehdr& header = elf_.header();
   if (header.e_type == ET_CORE && header.e_machine != EM_CUDA) {
     throw FormatError("it is a host core file; open that with \"core-file\"");
@@ -53,21 +78,24 @@ Dump::Dump(ByteSpan file) : elf_(file) {
   if (header.e_type != ET_CORE || header.e_ident[EI_OSABI] != kCudaAbi) {
     throw FormatError("it is an ELF file, but not a GPU core dump");
   }
-  const Section* device_table = nullptr;
-  for (const Section& section : elf_.sections()) {
-    const u32 type = section.header.sh_type;
+  u32 device_table = 0;
+  bool skipped_global = false;  // Drivers before 565 do not say.
+  for (u32 index = 1; index < elf_.sections().size(); ++index) {
+    const u32 type = section(index).sh_type;
     if (type == CUDBG_SHT_GLOBAL_MEM || type == CUDBG_SHT_MANAGED_MEM) {
-      global_[section.header.sh_addr] = section.data;
+      global_[section(index).sh_addr] = index;
     } else if (type == CUDBG_SHT_META_DATA) {
-      // Such a dump still has the constant banks, as global memory.
-      const u32 flags = Reader(section.data, "its metadata").get<CudbgMetaDataEntry>().flags;
-      skipped_global_ = (flags & CUDBG_COREDUMP_SKIP_GLOBAL_MEMORY) != 0;
+      const u32 flags = Reader(contents(index), "its metadata").get<CudbgMetaDataEntry>().flags;
+      skipped_global = (flags & CUDBG_COREDUMP_SKIP_GLOBAL_MEMORY) != 0;
     } else if (type == CUDBG_SHT_DEV_TABLE) {
-      device_table = &section;
+      device_table = index;
+    } else if (type == SHT_STRTAB) {
+      if (index != elf_.names_section() || strings_ == 0) strings_ = index;
     } else {
-      children_[{section.header.sh_link, section.header.sh_info, type}] = &section;
+      children_[{section(index).sh_link, section(index).sh_info, type}] = index;
     }
   }
+  has_global_memory_ = !skipped_global && has_memory_beyond_banks();
   each_row<CudbgDeviceTableEntry>(device_table, 72, [&](const auto& entry, Row row) {
     if (devices_.size() == 1024) throw FormatError("it lists too many devices");
     devices_.push_back(
@@ -89,9 +117,9 @@ void Dump::read_device(Row row, u32 device) {
         contexts_.push_back({device, context.contextId, context.tid});
         each_row<CudbgModuleTableEntry>(
             child(context_row, CUDBG_SHT_MOD_TABLE), 8, [&](const auto& module, Row module_row) {
-              const Section* image = child(module_row, CUDBG_SHT_RELF_IMG);
-              if (image == nullptr || image->data.empty()) return;
-              images_.push_back({{device, context.contextId, module.moduleHandle}, image->data});
+              const u32 image = child(module_row, CUDBG_SHT_RELF_IMG);
+              if (section(image).sh_size == 0) return;
+              images_.push_back({{device, context.contextId, module.moduleHandle}, image});
             });
       });
   each_row<CudbgGridTableEntry>(child(row, CUDBG_SHT_GRID_TABLE), 104, [&](const auto& e, Row at) {
@@ -101,7 +129,7 @@ void Dump::read_device(Row row, u32 device) {
                     e.functionEntry,
                     {e.gridDimX, e.gridDimY, e.gridDimZ},
                     {e.blockDimX, e.blockDimY, e.blockDimZ},
-                    Dim3{e.clusterDimX, e.clusterDimY, e.clusterDimZ}.volume() > 1,
+                    {e.clusterDimX, e.clusterDimY, e.clusterDimZ},
                     e.attrHostTid,
                     context.sharedWindowBase,
                     context.localWindowBase};
@@ -142,6 +170,8 @@ void Dump::read_sm(Row row, u32 device, u32 sm) {
 
 void Dump::read_lanes(Warp& warp, WarpEntry& entry) const {
   const Dim3 shape = grid_entry(warp.id.device, warp.grid).grid.block_size;
+  const bool marks_syscalls =
+      section(entry.row.table).sh_entsize > offsetof(CudbgWarpTableEntry, inSyscallLanesMask);
   each_row<CudbgThreadTableEntry>(
       child(entry.row, CUDBG_SHT_LN_TABLE), 48, [&](const auto& lane, Row at) {
         if (lane.ln >= kWarpSize || at.index >= kWarpSize) throw FormatError("a warp is damaged");
@@ -152,6 +182,15 @@ void Dump::read_lanes(Warp& warp, WarpEntry& entry) const {
         warp.first_thread =
             shape.flatten({lane.threadIdxX, lane.threadIdxY, lane.threadIdxZ}) - lane.ln;
         if (lane.exception != 0) warp.exception = lane.exception;
+        // Before 575, nothing else marks a lane that is in the driver's code, and its PC is there.
+        if (lane.exception == CUDBG_EXCEPTION_WARP_ASSERT && !marks_syscalls)
+          warp.in_syscall |= 1U << lane.ln;
+        if (lane.syscallCallDepth == 0) return;
+        const std::map<u32, u64> callers = backtrace(at);
+        if (const auto own = callers.find(lane.syscallCallDepth - 1); own != callers.end()) {
+          warp.pc[lane.ln] = own->second;
+          warp.in_syscall |= 1U << lane.ln;
+        }
       });
 }
 
@@ -159,8 +198,7 @@ std::vector<std::string> Dump::add_modules(Catalog& catalog) const {
   std::vector<std::string> complaints;
   for (const auto& [origin, image] : images_) {
     try {
-      catalog.add(origin, [bytes = image] { return Bytes(bytes.begin(), bytes.end()); })
-          .drop_image();
+      catalog.add(origin, [this, index = image] { return contents(index); }).drop_image();
     } catch (const FormatError& error) {
       complaints.push_back("The dump's module " + hex(origin.handle) +
                            " is left out: " + error.what() + ". Its frames will have no names.");
@@ -186,75 +224,109 @@ std::optional<Warp> Dump::warp(WarpId id) {
   return warps_[warp_entry(id).index];
 }
 
+std::map<u32, u64> Dump::backtrace(Row lane) const {
+  std::map<u32, u64> by_level;
+  each_row<CudbgBacktraceTableEntry>(child(lane, CUDBG_SHT_BT), 24, [&](const auto& frame, Row) {
+    if (frame.level < kMaxCallDepth) by_level[frame.level] = frame.virtualReturnAddress;
+  });
+  return by_level;
+}
+
 std::vector<u64> Dump::return_addresses(LaneId lane) {
   const WarpEntry& entry = warp_entry(lane.warp);
-  std::map<u32, u64> by_level;
-  each_row<CudbgBacktraceTableEntry>(child(entry.lanes.at(lane.lane), CUDBG_SHT_BT), 24,
-                                     [&](const auto& frame, Row) {
-                                       if (frame.level < kMaxCallDepth)
-                                         by_level[frame.level] = frame.virtualReturnAddress;
-                                     });
   std::vector<u64> result;
-  for (const auto& [level, address] : by_level) {
+  for (const auto& [level, address] : backtrace(entry.lanes.at(lane.lane))) {
     if (level >= entry.hidden_frames[lane.lane]) result.push_back(address);
   }
   return result;
 }
 
-ByteSpan Dump::registers(LaneId lane, RegisterFile file) const {
+u32 Dump::registers(LaneId lane, RegisterFile file) const {
   static constexpr std::array<u32, 4> kTypes = {CUDBG_SHT_DEV_REGS, CUDBG_SHT_DEV_PRED,
                                                 CUDBG_SHT_DEV_UREGS, CUDBG_SHT_DEV_UPRED};
   const WarpEntry& entry = warp_entry(lane.warp);
   const Row owner = file >= RegisterFile::kUniform ? entry.row : entry.lanes.at(lane.lane);
-  const Section* section = child(owner, kTypes[static_cast<size_t>(file)]);
-  return section != nullptr ? section->data : ByteSpan{};
+  return child(owner, kTypes[static_cast<size_t>(file)]);
 }
 
 u32 Dump::register_count(WarpId warp, RegisterFile file) {
   const u32 lane = warps_[warp_entry(warp).index].leader();
-  return std::min<u64>(255, registers({warp, lane}, file).size() / sizeof(u32));
+  return std::min<u64>(255, section(registers({warp, lane}, file)).sh_size / sizeof(u32));
 }
 
 u32 Dump::read_register(LaneId lane, RegisterFile file, u32 number) {
   u32 value = 0;
-  copy_from(registers(lane, file), number * sizeof value, bytes_of(value), "register");
+  copy(registers(lane, file), number * sizeof value, bytes_of(value), "register");
   return value;
 }
 
 void Dump::read_global(u64 address, std::span<u8> out) const {
   while (!out.empty()) {
     auto found = global_.upper_bound(address);
-    if (found == global_.begin() || (--found, address - found->first >= found->second.size())) {
+    if (found == global_.begin() ||
+        (--found, address - found->first >= section(found->second).sh_size)) {
       throw Unavailable("address " + hex(address) + " is not in the dump");
     }
-    const u64 size = std::min<u64>(out.size(), found->second.size() - (address - found->first));
-    copy_from(found->second, address - found->first, out.first(size), "address");
+    const u64 offset = address - found->first;
+    const u64 size = std::min<u64>(out.size(), section(found->second).sh_size - offset);
+    copy(found->second, offset, out.first(size), "address");
     out = out.subspan(size);
     address += size;
   }
 }
 
+std::pair<u32, u64> Dump::memory(LaneId lane, Space space) const {
+  const WarpEntry& entry = warp_entry(lane.warp);
+  if (space == Space::kParameter) {
+    const GridEntry& launch = grid_entry(lane.warp.device, warps_[entry.index].grid);
+    return {child(launch.row, CUDBG_SHT_PARAM_MEM), launch.parameters_offset};
+  }
+  const u32 index = space == Space::kShared ? child(entry.block, CUDBG_SHT_SHARED_MEM)
+                                            : child(entry.lanes.at(lane.lane), CUDBG_SHT_LOCAL_MEM);
+  return {index, section(index).sh_addr};
+}
+
+void Dump::read_generic(LaneId lane, u64 address, std::span<u8> out) {
+  const Warp& own = warps_[warp_entry(lane.warp).index];
+  const Grid launch = grid(lane.warp.device, own.grid);
+  const Resolved at = launch.resolve(address);
+  if (at.space == Space::kGeneric) return read_global(address, out);
+  if (at.space == Space::kShared && at.rank != launch.rank_of(own.block)) {
+    Warp wanted = own;
+    wanted.block = launch.peer(own.block, at.rank);
+    const auto peer =
+        std::ranges::find_if(warps_, [&](const Warp& other) { return other.same_block(wanted); });
+    if (peer == warps_.end() || at.rank >= launch.cluster.volume())
+      throw Unavailable("the block that owns " + hex(address) + " is not in the dump");
+    lane = {peer->id, peer->leader()};
+  }
+  read(lane, at.space, at.offset, out);
+}
+
 void Dump::read(LaneId lane, Space space, u64 address, std::span<u8> out) {
   if (space == Space::kGlobal) return read_global(address, out);
+  if (space == Space::kGeneric) return read_generic(lane, address, out);
   if (space == Space::kCode) throw Unavailable("a dump has code only in its modules");
-  const WarpEntry& entry = warp_entry(lane.warp);
-  const GridEntry& launch = grid_entry(lane.warp.device, warps_[entry.index].grid);
-  const Section* section = nullptr;
-  if (space == Space::kGeneric) {
-    const u64 shared = address - launch.grid.shared_window;
-    const u64 local = address - launch.grid.local_window;
-    // In a cluster the window holds every block's shared memory, by a rank that we do not know.
-    if (shared < kWindowSize && !launch.grid.clustered)
-      return read(lane, Space::kShared, shared, out);
-    if (local < kWindowSize) return read(lane, Space::kLocal, local, out);
-    return read_global(address, out);
+  const auto [index, start] = memory(lane, space);
+  if (index == 0) throw Unavailable("the dump was written without that memory");
+  copy(index, address - start, out, "address");
+}
+
+Presence Dump::presence(LaneId lane, Space space, u64 address) {
+  if (if_known([&] { return read_value<u8>(lane, space, address); })) return Presence::kPresent;
+  if (space == Space::kShared || space == Space::kLocal) {
+    const auto [index, start] = memory(lane, space);
+    const bool outside = index != 0 && address - start >= section(index).sh_size;
+    return outside ? Presence::kAbsent : Presence::kUnknown;
   }
-  if (space == Space::kShared) section = child(entry.block, CUDBG_SHT_SHARED_MEM);
-  if (space == Space::kLocal) section = child(entry.lanes.at(lane.lane), CUDBG_SHT_LOCAL_MEM);
-  if (space == Space::kParameter) section = child(launch.row, CUDBG_SHT_PARAM_MEM);
-  if (section == nullptr) throw Unavailable("the dump was written without that memory");
-  const u64 start = space == Space::kParameter ? launch.parameters_offset : section->header.sh_addr;
-  copy_from(section->data, address - start, out, "address");
+  if (space != Space::kGlobal || !has_global_memory_) return Presence::kUnknown;
+  // A dump holds allocations, and the rest of their pages is mapped too.
+  const u64 page = address / kGpuPageSize * kGpuPageSize;
+  auto last = global_.upper_bound(page + kGpuPageSize - 1);
+  if (last == global_.begin()) return Presence::kAbsent;
+  --last;
+  return last->first + section(last->second).sh_size >= page ? Presence::kUnknown
+                                                             : Presence::kAbsent;
 }
 
 Range Dump::constant_bank(const Grid& grid, u32 bank) {

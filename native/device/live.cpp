@@ -1,6 +1,7 @@
 #include "device/live.h"
 
 #include "device/bulk_state.h"
+#include "sass/instruction.h"
 
 // Run control and warp state. Registers and memory are in live_access.cpp.
 
@@ -31,7 +32,7 @@ bool moved_warps(const char* what, CUDBGResult result) {
 
 }  // namespace
 
-LiveDevice::LiveDevice(Driver& driver) : driver_(driver) {
+LiveDevice::LiveDevice(Driver& driver, u32 pid) : driver_(driver), pid_(pid) {
   const auto count = driver_.query<u32>("getNumDevices", &Api::getNumDevices);
   for (u32 index = 0; index < count; ++index) {
     try {
@@ -43,6 +44,11 @@ LiveDevice::LiveDevice(Driver& driver) : driver_(driver) {
     }
   }
   announce_launches(false);
+  sends_suspensions_ = driver_.call("getSupportedDebuggerCapabilities", [](const Api& api) {
+    CUDBGCapabilityFlags supported{};
+    return api.getSupportedDebuggerCapabilities(&supported) == CUDBG_SUCCESS &&
+           (supported & CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS) != 0;
+  });
 }
 
 LiveDevice::Events LiveDevice::take_events() {
@@ -99,8 +105,10 @@ std::vector<CUDBGLoadedFunctionInfo> LiveDevice::loaded_functions(u32 device, u6
 
 void LiveDevice::announce_launches(bool on) {
   if (std::exchange(announcing_, on) == on) return;
-  driver_.invoke("setKernelLaunchNotificationMode", &Api::setKernelLaunchNotificationMode,
-                 on ? CUDBG_KNL_LAUNCH_NOTIFY_EVENT : CUDBG_KNL_LAUNCH_NOTIFY_DEFER);
+  const CUDBGResult result =
+      driver_.attempt("setKernelLaunchNotificationMode", &Api::setKernelLaunchNotificationMode,
+                      on ? CUDBG_KNL_LAUNCH_NOTIFY_EVENT : CUDBG_KNL_LAUNCH_NOTIFY_DEFER);
+  if (announces_reliably()) Driver::check("setKernelLaunchNotificationMode", result);
 }
 
 bool LiveDevice::connect() {
@@ -170,8 +178,8 @@ bool LiveDevice::run_until(WarpId sm, u64 slots, u64 address) {
                                      sm.sm, slots, address));
 }
 
-std::vector<LiveDevice::Site> LiveDevice::set_breakpoints(const std::set<Site>& wanted) {
-  std::vector<Site> refused;
+std::map<LiveDevice::Site, std::string> LiveDevice::set_breakpoints(const std::set<Site>& wanted) {
+  std::map<Site, std::string> refused;
   for (auto site = planted_.begin(); site != planted_.end();) {
     if (wanted.contains(*site)) {
       ++site;
@@ -182,11 +190,17 @@ std::vector<LiveDevice::Site> LiveDevice::set_breakpoints(const std::set<Site>& 
   }
   for (const Site& site : wanted) {
     if (planted_.contains(site)) continue;
-    if (driver_.attempt("setBreakpoint", &Api::setBreakpoint, site.first, site.second) ==
-        CUDBG_SUCCESS) {
+    if (site.second % sass::kSize != 0) {  // The driver would take it, and spoil two instructions.
+      refused[site] = "GPU instructions start at multiples of 16";
+      continue;
+    }
+    const CUDBGResult result =
+        driver_.attempt("setBreakpoint", &Api::setBreakpoint, site.first, site.second);
+    if (result == CUDBG_SUCCESS) {
       planted_.insert(site);
     } else {
-      refused.push_back(site);
+      refused[site] = std::string("the CUDA driver refused it (") + cudbgGetErrorString(result) +
+                      "); \"run\" tries again";
     }
   }
   return refused;
@@ -211,7 +225,12 @@ const std::vector<Warp>& LiveDevice::warps() {
         reply, sizes, *std::ranges::find(devices_, index, &DeviceInfo::index),
         [&](i64 id) { return grid(index, id).block_size; }, all);
   }
-  for (Warp& warp : all) remember_parked(warp);
+  for (Warp& each : all) {
+    // Before driver 575, these replies do not say which lanes are in the driver's code.
+    if (each.exception == CUDBG_EXCEPTION_WARP_ASSERT && each.in_syscall == 0)
+      each = warp(each.id).value_or(each);
+    remember_parked(each);
+  }
   add_unreported(all);
   sort_in_launch_order(all);
   return warps_.emplace(std::move(all));
@@ -290,31 +309,30 @@ Grid LiveDevice::grid(u32 device, i64 id) {
   if (const auto known = grids_.find({device, id}); known != grids_.end()) return known->second;
   const auto info =
       driver_.query<CUDBGGridInfo>("getGridInfo", &Api::getGridInfo, device, static_cast<u64>(id));
-  Grid grid{device,
-            id,
-            info.functionEntry,
-            dim(info.gridDim),
-            dim(info.blockDim),
-            dim(info.clusterDim).volume() > 1,
-            info.tid};
+  Grid grid{
+      device,  id, info.functionEntry, dim(info.gridDim), dim(info.blockDim), dim(info.clusterDim),
+      info.tid};
   read_windows(grid);
   return grids_[{device, id}] = grid;
 }
 
 // The API does not tell where the generic windows are, but compiled code finds them in constant
 // bank 0. Where its layout is not known, the view invents windows.
-void LiveDevice::read_windows(Grid& grid) try {
-  constexpr u64 kWindowsOffset = 0x18;
-  const std::string& name =
-      std::ranges::find(devices_, grid.device, &DeviceInfo::index)->architecture;
-  if (!name.starts_with("sm_7") && !name.starts_with("sm_8") && !name.starts_with("sm_9")) return;
-  const auto windows = read_value<std::array<u64, 2>>({}, Space::kGlobal,
-                                                      constant_bank(grid, 0).low + kWindowsOffset);
-  if (windows[0] == windows[1] || ((windows[0] | windows[1]) & 0xff'ffff) != 0) return;
-  grid.shared_window = windows[0];
-  grid.local_window = windows[1];
-} catch (const Unavailable&) {
-  return;
+void LiveDevice::read_windows(Grid& grid) {
+  const arch::DriverBank* layout = arch::driver_bank(
+      arch::number(std::ranges::find(devices_, grid.device, &DeviceInfo::index)->architecture));
+  if (layout == nullptr) return;
+  const std::optional<Range> bank = if_known([&] { return constant_bank(grid, 0); });
+  const auto window = [&](std::optional<u32> offset) -> u64 {
+    if (!offset || !bank) return 0;
+    const u64 base = if_known([&] {
+                       return read_value<u64>({}, Space::kGlobal, bank->low + *offset);
+                     }).value_or(0);
+    return base % Grid::kWindowSize == 0 ? base : 0;
+  };
+  grid.local_window = window(layout->local_window);
+  grid.shared_window = window(layout->shared_window);
+  if (grid.local_window == grid.shared_window) grid.local_window = grid.shared_window = 0;
 }
 
 std::vector<SmFault> LiveDevice::faults() {
@@ -353,8 +371,8 @@ void LiveDevice::write_dump(const std::string& path) {
       kPatience);
   warps_.reset();
   if (result != CUDBG_SUCCESS) {
-    throw Unavailable(std::string("the CUDA driver could not write the dump (") +
-                      cudbgGetErrorString(result) + "); check the free space");
+    throw AccessFailed(std::string("the CUDA driver could not write the dump (") +
+                       cudbgGetErrorString(result) + "); check the free space");
   }
 }
 

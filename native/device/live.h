@@ -12,7 +12,7 @@ namespace cudaext {
 class LiveDevice final : public Device {
  public:
   /// `driver` must be initialised.
-  explicit LiveDevice(Driver& driver);
+  LiveDevice(Driver& driver, u32 pid);
 
   std::vector<DeviceInfo> devices() override { return devices_; }
   std::vector<ContextInfo> contexts() override { return contexts_; }
@@ -27,7 +27,7 @@ class LiveDevice final : public Device {
   void read(LaneId lane, Space space, u64 address, std::span<u8> out) override;
   void write(LaneId lane, Space space, u64 address, ByteSpan data) override;
   Range constant_bank(const Grid& grid, u32 bank) override;
-  bool has_global_memory() override { return true; }
+  Presence presence(LaneId lane, Space space, u64 address) override;
   std::vector<u64> launch_stack(const Grid& grid) override;
 
   /// The devices that the driver will not let us debug.
@@ -46,6 +46,9 @@ class LiveDevice final : public Device {
   Bytes image(u32 device, u64 handle, u64 size);
   std::vector<CUDBGLoadedFunctionInfo> loaded_functions(u32 device, u64 handle, u32 from, u32 to);
   void announce_launches(bool on);
+  /// Whether every launch outside a graph is then announced.
+  bool announces_reliably() const { return driver_.handshake().driver < kDescriptorAttachApi; }
+  bool sends_suspensions() const { return sends_suspensions_; }
   /// Call it often until it returns true, when the driver has its session with the program.
   bool connect();
 
@@ -60,8 +63,8 @@ class LiveDevice final : public Device {
   bool run_until(WarpId sm, u64 slots, u64 address);
 
   using Site = std::pair<u32, u64>;  ///< Device and address.
-  /// Makes the driver's breakpoints equal `wanted`; returns the sites that it refused.
-  std::vector<Site> set_breakpoints(const std::set<Site>& wanted);
+  /// Makes the driver's breakpoints equal `wanted`; returns those that it could not set, and why.
+  std::map<Site, std::string> set_breakpoints(const std::set<Site>& wanted);
   const std::set<Site>& breakpoints() const { return planted_; }
   /// For breakpoints that went away with their module.
   void forget_breakpoints(const std::function<bool(Site)>& gone) { std::erase_if(planted_, gone); }
@@ -72,16 +75,19 @@ class LiveDevice final : public Device {
   void remember_parked(Warp& warp);
   void add_unreported(std::vector<Warp>& all);
   void read_windows(Grid& grid);
+  bool reads_global(u64 address);
   std::vector<u32> busy_devices() const;
   std::vector<u32> read_predicates(LaneId lane, RegisterFile file);
 
   Driver& driver_;
+  u32 pid_;
   std::vector<DeviceInfo> devices_;
   std::vector<u32> withheld_;
   std::vector<ContextInfo> contexts_;
   std::set<Site> planted_;
   std::set<u32> held_;  ///< The devices that the driver has suspended.
   bool suspended_ = false;
+  bool sends_suspensions_ = false;
   bool announcing_ = true;  // The driver's default.
   /// Warps that a breakpoint or a step has stopped. The driver forgets that of every warp on an SM
   /// as soon as one of them is stepped.

@@ -1,3 +1,5 @@
+#include <sys/uio.h>
+
 #include "device/live.h"
 
 // Registers and memory of a live device. Here a refusal is the value's problem, not the session's.
@@ -10,12 +12,26 @@ constexpr u32 kPredicates = 8;
 constexpr u32 kMaxFrames = 1 << 12;
 constexpr u64 kChunk = 1 << 24;
 
-void require(CUDBGResult result, const std::string& what) {
+/// `absent` is what the call gives for something that does not exist.
+void require(CUDBGResult result, const std::string& what, CUDBGResult absent = CUDBG_SUCCESS) {
   if (result == CUDBG_SUCCESS) return;
-  throw Unavailable("the GPU cannot access " + what + " (" + cudbgGetErrorString(result) + ")");
+  if (result == absent) throw Unavailable("the driver finds nothing at " + what);
+  throw AccessFailed("the CUDA driver failed to access " + what + " (" +
+                     cudbgGetErrorString(result) + ")");
 }
 
-CUDBGResult read_space(const Api& api, LaneId id, Space space, u64 address, Bytes& out) {
+CUDBGResult absent_in(Space space) {
+  return space == Space::kLocal ? CUDBG_ERROR_INVALID_ADDRESS : CUDBG_ERROR_INVALID_MEMORY_ACCESS;
+}
+
+/// Unlike /proc/PID/mem, this refuses the pages that only reserve the GPU's addresses.
+bool transfer_host(decltype(process_vm_readv) transfer, u32 pid, u64 address, ByteSpan data) {
+  const iovec ours{const_cast<u8*>(data.data()), data.size()};
+  const iovec theirs{reinterpret_cast<void*>(address), data.size()};
+  return std::cmp_equal(transfer(static_cast<pid_t>(pid), &ours, 1, &theirs, 1, 0), data.size());
+}
+
+CUDBGResult read_space(const Api& api, u32 pid, LaneId id, Space space, u64 address, Bytes& out) {
   const auto [device, sm, warp] = id.warp;
   void* data = out.data();
   const u32 size = out.size();
@@ -35,11 +51,15 @@ CUDBGResult read_space(const Api& api, LaneId id, Space space, u64 address, Byte
     case Space::kGlobal:
       result = api.readGlobalMemory(address, data, size);
   }
-  return result == CUDBG_ERROR_ADDRESS_NOT_IN_DEVICE_MEM ? api.readPinnedMemory(address, data, size)
-                                                         : result;
+  if (result != CUDBG_ERROR_ADDRESS_NOT_IN_DEVICE_MEM) return result;
+  result = api.readPinnedMemory(address, data, size);
+  return result != CUDBG_SUCCESS && transfer_host(process_vm_readv, pid, address, out)
+             ? CUDBG_SUCCESS
+             : result;
 }
 
-CUDBGResult write_space(const Api& api, LaneId id, Space space, u64 address, const Bytes& in) {
+CUDBGResult write_space(const Api& api, u32 pid, LaneId id, Space space, u64 address,
+                        const Bytes& in) {
   const auto [device, sm, warp] = id.warp;
   const void* data = in.data();
   const u32 size = in.size();
@@ -59,8 +79,10 @@ CUDBGResult write_space(const Api& api, LaneId id, Space space, u64 address, con
     case Space::kGlobal:
       result = api.writeGlobalMemory(address, data, size);
   }
-  return result == CUDBG_ERROR_ADDRESS_NOT_IN_DEVICE_MEM
-             ? api.writePinnedMemory(address, data, size)
+  if (result != CUDBG_ERROR_ADDRESS_NOT_IN_DEVICE_MEM) return result;
+  result = api.writePinnedMemory(address, data, size);
+  return result != CUDBG_SUCCESS && transfer_host(process_vm_writev, pid, address, in)
+             ? CUDBG_SUCCESS
              : result;
 }
 
@@ -87,10 +109,11 @@ u32 LiveDevice::register_count(WarpId id, RegisterFile file) {
     return driver_.query<u32>("getNumUniformRegisters", &Api::getNumUniformRegisters, id.device);
   }
   if (file != RegisterFile::kGeneral) return kPredicates;
-  return driver_
-      .query<CUDBGWarpResources>("readWarpResources", &Api::readWarpResources, id.device, id.sm,
-                                 id.slot)
-      .numRegisters;
+  return driver_.call("readWarpResources", [id](const Api& api) {
+    CUDBGWarpResources resources{};
+    require(api.readWarpResources(id.device, id.sm, id.slot, &resources), "the warp's registers");
+    return u32{resources.numRegisters};
+  });
 }
 
 std::vector<u32> LiveDevice::read_predicates(LaneId id, RegisterFile file) {
@@ -115,7 +138,7 @@ u32 LiveDevice::read_register(LaneId id, RegisterFile file, u32 number) {
     require(file == RegisterFile::kGeneral
                 ? api.readRegister(device, sm, warp, id.lane, number, &value)
                 : api.readUniformRegisterRange(device, sm, warp, number, 1, &value),
-            "that register");
+            "that register", CUDBG_ERROR_INVALID_ARGS);
     return value;
   });
 }
@@ -148,11 +171,11 @@ void LiveDevice::write_register(LaneId id, RegisterFile file, u32 number, u32 va
 void LiveDevice::read(LaneId id, Space space, u64 address, std::span<u8> out) {
   for (u64 done = 0; done < out.size(); done += kChunk) {
     const Bytes data =
-        driver_.call("readMemory", [id, space, at = address + done,
+        driver_.call("readMemory", [pid = pid_, id, space, at = address + done,
                                     size = std::min(kChunk, out.size() - done)](const Api& api) {
           Bytes buffer(size);
-          const CUDBGResult result = read_space(api, id, space, at, buffer);
-          if (result != CUDBG_SUCCESS) require(result, "address " + hex(at));
+          const CUDBGResult result = read_space(api, pid, id, space, at, buffer);
+          if (result != CUDBG_SUCCESS) require(result, "address " + hex(at), absent_in(space));
           return buffer;
         });
     std::ranges::copy(data, &out[done]);
@@ -161,10 +184,35 @@ void LiveDevice::read(LaneId id, Space space, u64 address, std::span<u8> out) {
 
 void LiveDevice::write(LaneId id, Space space, u64 address, ByteSpan data) {
   require(driver_.call("writeMemory",
-                       [=, copy = Bytes(data.begin(), data.end())](const Api& api) {
-                         return write_space(api, id, space, address, copy);
+                       [=, pid = pid_, copy = Bytes(data.begin(), data.end())](const Api& api) {
+                         return write_space(api, pid, id, space, address, copy);
                        }),
-          "address " + hex(address));
+          "address " + hex(address), absent_in(space));
+}
+
+bool LiveDevice::reads_global(u64 address) try {
+  read_value<u8>({}, Space::kGlobal, address);
+  return true;
+} catch (const Unavailable&) {
+  return false;
+}
+
+Presence LiveDevice::presence(LaneId id, Space space, u64 address) try {
+  try {
+    read_value<u8>(id, space, address);
+    return Presence::kPresent;
+  } catch (const Unavailable&) {
+    if (space == Space::kShared || space == Space::kLocal) return Presence::kAbsent;
+  }
+  // The driver knows nothing past an allocation's last whole 4 kB, though all of that GPU page is
+  // mapped. Nor does it know the host's pages, which some systems let the GPU use.
+  const u64 page = address / kGpuPageSize * kGpuPageSize;
+  u8 byte = 0;
+  const bool may_be_mapped = reads_global(page) || reads_global(page - 1) ||
+                             transfer_host(process_vm_readv, pid_, address, bytes_of(byte));
+  return may_be_mapped ? Presence::kUnknown : Presence::kAbsent;
+} catch (const AccessFailed&) {
+  return Presence::kUnknown;
 }
 
 Range LiveDevice::constant_bank(const Grid& grid, u32 bank) {
@@ -172,7 +220,7 @@ Range LiveDevice::constant_bank(const Grid& grid, u32 bank) {
     u64 address = 0;
     u32 size = 0;
     require(api.getConstBankAddress(grid.device, grid.id, bank, &address, &size),
-            "that constant bank");
+            "that constant bank", CUDBG_ERROR_MISSING_DATA);
     return Range{address, address + size};
   });
 }
@@ -183,6 +231,8 @@ std::vector<u64> LiveDevice::launch_stack(const Grid& grid) {
     u32 count = 0;
     const CUDBGResult result =
         api.readCPUCallStack(grid.device, grid.id, addresses.data(), addresses.size(), &count);
+    if (result == CUDBG_ERROR_NOT_SUPPORTED)
+      throw Unavailable("Recording where a kernel was launched needs driver 575 or later.");
     if (result != CUDBG_SUCCESS || count == 0) {
       throw Unavailable(
           "The driver did not record this launch. \"set cuda launch-sites on\" before \"run\" has "

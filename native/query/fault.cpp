@@ -2,7 +2,9 @@
 
 #include <cudadebugger.h>
 
+#include "query/assertion.h"
 #include "query/guilt.h"
+#include "view/call_stack.h"
 
 namespace cudaext {
 namespace {
@@ -14,6 +16,8 @@ constexpr u32 kSigBus = 10;
 constexpr u32 kSigSegv = 11;
 /// What driver 580 reports for the stack check that -G compiles in.
 constexpr u32 kStackCheck = 2;
+
+constexpr std::string_view kOverflow = "Stack overflow";
 
 struct Kind {
   u32 code;
@@ -51,6 +55,8 @@ constexpr auto kKinds = std::to_array<Kind>({
     {33, "API stack error", kSigSegv},
     {34, "Block not present", kSigSegv},
     {35, "Stack overflow", kSigSegv},
+    {36, "Bulk tensor copy error", kSigSegv},
+    {CUDBG_EXCEPTION_UNKNOWN, "Unknown GPU exception", kSigSegv},
 });
 
 Fault named(u32 code) {
@@ -65,6 +71,15 @@ Fault named(u32 code) {
 bool past_trap(const Program& program, const Warp& warp) {
   return warp.broken && program.flow(warp.id.device, warp.pc[warp.leader()] - kInstructionSize) ==
                             sass::Flow::kTrap;
+}
+
+/// The lanes that are guilty if their stacks have overflowed.
+u32 may_overflow(const Program& program, const Warp& warp) {
+  if (warp.exception == 0) return warp.active;
+  if (warp.exception != CUDBG_EXCEPTION_WARP_OUT_OF_RANGE_ADDRESS) return 0;
+  const auto faulted = program.instruction(warp.id.device, warp.error_pc.value_or(0));
+  const std::optional<sass::Access> access = faulted ? faulted->memory_access() : std::nullopt;
+  return access && access->space == sass::Access::kShared ? 0 : warp.valid;
 }
 
 Fault in_warp(Program& program, const Warp& warp) {
@@ -83,20 +98,31 @@ Fault in_warp(Program& program, const Warp& warp) {
                                                             : Fault::Certainty::kWarp;
   if (warp.exception == CUDBG_EXCEPTION_WARP_ASSERT) {
     add_assertion_text(program, warp, fault);
+  } else if (const u32 overflowed = overflowed_lanes(program, warp, may_overflow(program, warp))) {
+    fault.name = kOverflow;
+    fault.lane.lane = std::countr_zero(overflowed);
+    fault.certainty = Fault::Certainty::kCertain;
+    if (warp.exception != 0) program.suspects = {warp.id, overflowed};
+    fault.pc = program.shown_pc(warp, fault.lane.lane);
   } else if (warp.error_pc) {
     trace_access(program, warp, fault);
   } else if (!shared) {
     fault.details.emplace_back(
         "The GPU did not record the faulting instruction; it is at or before this one.");
+    // These can arrive long after the lanes that caused them have stood aside.
+    if (fault.signal == kSigSegv && fault.name != kOverflow && warp.valid != suspects)
+      fault.certainty = Fault::Certainty::kWarp;
   }
-  if ((warp.exception == 0 || warp.exception == CUDBG_EXCEPTION_WARP_OUT_OF_RANGE_ADDRESS) &&
-      has_overflowed(program, fault.lane)) {
-    fault.name = "Stack overflow";
-  }
-  if (fault.name == "Stack overflow") {
-    fault.details.push_back(
-        "The thread is " + std::to_string(program.device.return_addresses(fault.lane).size()) +
-        " calls deep. cudaDeviceSetLimit(cudaLimitStackSize, ...) gives threads more stack.");
+  CallStack stack(program, warp, fault.lane.lane, *fault.pc);
+  if (fault.name == kOverflow) {
+    const size_t calls = stack.pcs().size() - 1;
+    const bool whole = stack.place(calls) && stack.place(calls).function->kernel;
+    fault.details.push_back(std::string("The thread is ") + (whole ? "" : "more than ") +
+                            std::to_string(calls) +
+                            " calls deep. cudaDeviceSetLimit(cudaLimitStackSize, ...) gives "
+                            "threads more stack.");
+  } else if (!stack.place(0) && stack.pcs().size() > 1 && fault.signal == kSigIll) {
+    fault.details.push_back("It called address " + hex(*fault.pc) + ", where no code is known.");
   }
   if (fault.certainty == Fault::Certainty::kWarp) {
     fault.details.emplace_back(

@@ -85,13 +85,11 @@ Question ask_value(const Program& program, std::map<u64, Probe> probes) {
     const std::optional<u64> value = evaluate(probe->second.code, view);
     if (!value) return {};
     if (probe->second.size == 0) return Writer().put(*value).bytes;
-    Bytes contents(probe->second.size);
-    try {
+    return if_known([&] {
+      Bytes contents(probe->second.size);
       view.read(*value, contents);
-    } catch (const Unavailable&) {
-      return {};
-    }
-    return contents;
+      return contents;
+    });
   };
 }
 

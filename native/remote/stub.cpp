@@ -53,6 +53,7 @@ void Stub::handle(std::string_view payload) {
     const bool resuming = payload.starts_with("vCont;");
     send_(frame_packet(resuming ? "OK" : kError));
     const bool routine = dynamic_cast<const Unavailable*>(&error) != nullptr ||
+                         dynamic_cast<const AccessFailed*>(&error) != nullptr ||
                          dynamic_cast<const FormatError*>(&error) != nullptr;
     if (resuming || !routine) throw;
   }

@@ -19,6 +19,11 @@ std::optional<u64> Branches::last_to(u64 pc) const {
   return found != sources_.end() ? std::optional(found->second) : std::nullopt;
 }
 
+bool Branches::loops_over(u64 pc) const {
+  return std::any_of(targets_.lower_bound(pc), targets_.end(),
+                     [&](const auto& branch) { return branch.second <= pc; });
+}
+
 u64 Branches::farthest(u64 from, u64 pc) const {
   for (auto it = sources_.upper_bound(from); it != sources_.end() && it->first <= pc; ++it) {
     pc = std::max(pc, it->second);

@@ -15,6 +15,8 @@ class Branches {
   bool complete() const { return complete_; }
   /// The last branch that leads to `pc`, if any does.
   std::optional<u64> last_to(u64 pc) const;
+  /// Whether a branch leads from `pc` or later back to `pc` or earlier.
+  bool loops_over(u64 pc) const;
   /// How far on a lane may have been since it was at `from`, if it is now at `pc`.
   u64 farthest(u64 from, u64 pc) const;
   /// The last address, not after `at`, that no path to anywhere up to `limit` jumps over.

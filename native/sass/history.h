@@ -3,6 +3,7 @@
 #include <map>
 
 #include "sass/branches.h"
+#include "sass/effects.h"
 
 namespace cudaext::sass {
 
@@ -13,7 +14,6 @@ namespace cudaext::sass {
 /// path from there and that instruction's own operands can be found. Nothing is guessed.
 class History {
  public:
-  enum File : u8 { kGeneral, kUniform, kPredicate };
   using Word = std::optional<u32>;
   /// One lane as it is now.
   struct Now {
@@ -23,12 +23,14 @@ class History {
     std::map<u32, u32> special;  ///< By the number that S2R gives them.
   };
 
-  History(Decode decode, Range function, u32 architecture);
+  History(Decode decode, Range function);
 
   /// The register's value just before the instruction at `at` was executed.
   Word before(const Now& now, u64 at, File file, u32 number) const;
   /// Whether the lane executed the instruction at `at`, rather than skip it or branch around it.
   std::optional<bool> executed(const Now& now, u64 at) const;
+  /// Whether the instruction at `at` can be reached again after it, without leaving the function.
+  bool in_loop(u64 at) const { return !branches_.complete() || branches_.loops_over(at); }
   /// Whether lanes can neither join nor leave a warp on its way from `from` to `to`.
   bool straight(u64 from, u64 to) const;
 
@@ -37,7 +39,6 @@ class History {
   Decode decode_;
   Range function_;
   Branches branches_;
-  bool can_recompute_;
 };
 
 }  // namespace cudaext::sass

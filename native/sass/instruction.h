@@ -2,17 +2,15 @@
 
 #include <optional>
 
-#include "util/bytes.h"
+#include "arch/generations.h"
 
 namespace cudaext::sass {
 
 constexpr u64 kSize = 16;  ///< Of every instruction.
 constexpr u32 kZeroRegister = 255;
-constexpr u32 kZeroUniform = 63;
+constexpr u32 kStackPointer = 1;
+constexpr u32 kReturnRegister = 20;  ///< The first of a pair.
 constexpr u32 kTrue = 7;
-
-/// Whether control flow and memory accesses of this architecture (90 for sm_90) are understood.
-bool is_known(u32 architecture);
 
 /// What an instruction does to the flow of control.
 enum class Flow : u8 {
@@ -36,20 +34,25 @@ struct Access {
   u32 base = kZeroRegister;
   bool wide_base = false;  ///< A register pair.
   u32 shift = 0;
-  u32 uniform = kZeroUniform;  ///< A pair, in a 64-bit space.
+  std::optional<u32> uniform;  ///< A pair, in a 64-bit space.
   i64 offset = 0;
   u32 destination = kZeroRegister;
+
+  /// Whether its space has 64-bit addresses.
+  bool far() const { return space == kGeneric || space == kGlobal; }
 };
 
-/// One 128-bit instruction (sm_70 and later).
+/// One 128-bit instruction (sm_75 and later).
 ///
 ///   bits 0-8 operation, 9-11 operand form, 12-14 guard predicate, 15 guard negated,
 ///   16-23 destination, 24-31 a, 32-63 b or an immediate, 64-71 c, 72-104 modifiers
 class Instruction {
  public:
   Instruction(Reader& code, u32 architecture)
-      : low_(code.get<u64>()), high_(code.get<u64>()), architecture_(architecture) {}
+      : low_(code.get<u64>()), high_(code.get<u64>()), encoding_(arch::encoding(architecture)) {}
 
+  /// Null for an architecture that is not known. Then nothing is known of the instruction.
+  const arch::Encoding* encoding() const { return encoding_; }
   /// `count` bits, at most 64, starting at bit `first`.
   u64 bits(unsigned first, unsigned count) const;
   bool bit(unsigned index) const { return bits(index, 1) != 0; }
@@ -62,6 +65,8 @@ class Instruction {
   u32 a() const { return bits(24, 8); }
 
   Flow flow() const;
+  /// Also true for a call whose target is not known.
+  bool is_call() const;
   /// Whether its guard alone decides if a branch, call, return or exit is taken.
   bool follows_guard() const;
   /// Whether it is taken by every lane that reaches it.
@@ -75,7 +80,7 @@ class Instruction {
  private:
   u64 low_;
   u64 high_;
-  u32 architecture_;
+  const arch::Encoding* encoding_;
 };
 
 }  // namespace cudaext::sass

@@ -131,10 +131,10 @@ CodePlace Engine::place(u64 address) {
   return places.empty() ? CodePlace{} : places.front();
 }
 
-void Engine::open_dump(const Descriptor& file) {
+void Engine::open_dump(Descriptor file) {
   close_target();
   failure.clear();
-  target_ = std::make_unique<Target>(workspace, file);
+  target_ = std::make_unique<Target>(workspace, std::move(file));
   stub.set_target(target_.get());
 }
 

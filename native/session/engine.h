@@ -47,7 +47,7 @@ class Engine {
   bool has_target() const { return target_ != nullptr; }
   /// Devices can share addresses; that of the focus is preferred.
   CodePlace place(u64 address);
-  void open_dump(const Descriptor& file);
+  void open_dump(Descriptor file);
   Handshake load_driver(const std::string& library);
   /// Returns false if it is too early.
   bool initialize_driver(u32 pid, bool attaching);

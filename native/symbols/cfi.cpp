@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include <set>
+
 namespace cudaext {
 namespace {
 
@@ -33,7 +35,7 @@ class Interpreter {
     if (version >= 4) common.take(2);
     code_unit_ = common.uleb();
     data_unit_ = common.sleb();
-    version == 1 ? common.get<u8>() : common.uleb();
+    row.return_address = {static_cast<u32>(version == 1 ? common.get<u8>() : common.uleb())};
     run(common);
     initial_ = row.rules;
   }
@@ -53,6 +55,22 @@ class Interpreter {
         link_address(section_of(location_), static_cast<u32>(location_ + units * code_unit_));
   }
   void restore(Home home) { row.rules[home] = initial_[home]; }
+
+  /// Optimised code saves registers at `bregx`, and returns to `addr; bregx; plus`.
+  void describe(Home subject, bool is_value, Reader expression) {
+    Rule& rule = row.rules[subject] = {};
+    auto op = expression.get<u8>();
+    const bool added_to_address = op == DW_OP_addr;
+    if (added_to_address) op = (expression.get<u64>(), expression.get<u8>());
+    if (op != DW_OP_bregx) return;
+    const Home base{static_cast<u32>(expression.uleb())};
+    const i64 offset = expression.sleb();
+    if (!is_value && !added_to_address && expression.done()) rule = {Rule::kSavedAt, offset, base};
+    if (is_value && added_to_address && offset == 0 && subject == row.return_address) {
+      row.return_address = base;
+      row.return_is_offset = true;
+    }
+  }
 
   void execute(Reader& in) {
     const auto home = [&] { return Home{static_cast<u32>(in.uleb())}; };
@@ -104,6 +122,11 @@ class Interpreter {
         if (op == DW_CFA_register) rule = {Rule::kMoved, home().code};
         return;
       }
+      case DW_CFA_expression:
+      case DW_CFA_val_expression: {
+        const Home subject = home();
+        return describe(subject, op == DW_CFA_val_expression, in.slice(in.uleb()));
+      }
       default:
         understood = false;
     }
@@ -120,12 +143,22 @@ class Interpreter {
 }  // namespace
 
 CallFrameInfo::CallFrameInfo(Bytes section) : section_(std::move(section)) {
+  std::set<u64> commons;
   for (Reader reader(section_, kSubject); !reader.done();) {
+    const u64 position = reader.position();
     auto [body, common] = read_record(reader);
-    if (!common) continue;
+    if (!common) {
+      if (!body.done()) commons.insert(position);
+      continue;
+    }
     const auto start = body.get<u64>();
     const auto size = body.get<u64>();
     entries_[start] = {start + size, *common, {reader.position() - body.left(), reader.position()}};
+  }
+  // The device linker can leave an entry's pointer some bytes into its CIE.
+  for (auto& [start, entry] : entries_) {
+    const auto after = commons.upper_bound(entry.common);
+    if (after != commons.begin()) entry.common = *std::prev(after);
   }
 }
 

@@ -11,6 +11,7 @@ std::vector<Parameter> read_parameters(ByteSpan info) {
   constexpr u8 kSized = 4;
   constexpr u8 kBank = 0x0a;
   constexpr u8 kParameter = 0x17;
+  constexpr u8 kLargeParameter = 0x45;  // For kernels that take more than 4 kB.
   std::map<u16, Parameter> by_ordinal;
   u32 base = 0;
   for (Reader records(info, "a kernel's .nv.info"); !records.done();) {
@@ -19,14 +20,15 @@ std::vector<Parameter> read_parameters(ByteSpan info) {
     const auto value = records.get<u16>();
     if (format != kSized) continue;
     Reader payload = records.slice(value);
-    if (attribute != kBank && attribute != kParameter) continue;
+    if (attribute != kBank && attribute != kParameter && attribute != kLargeParameter) continue;
     payload.get<u32>();
     const auto first = payload.get<u16>();
     const auto second = payload.get<u16>();
     if (attribute == kBank) {
       base = first;
     } else {
-      by_ordinal[first] = {second, payload.get<u32>() >> 18};
+      const auto size = payload.get<u32>();
+      by_ordinal[first] = {second, attribute == kParameter ? size >> 18 : size & 0xffff};
     }
   }
   std::vector<Parameter> result;
@@ -51,7 +53,9 @@ void Cubin::relocate_data_references() {
   constexpr u32 kHighWord = 0x39;
   for (u32 index = 0; index < elf_.sections().size(); ++index) {
     const Elf64_Shdr& header = elf_.sections()[index].header;
-    if (header.sh_type != SHT_RELA || !is_code(header.sh_info)) continue;
+    // Before sm_90, those with no addend are REL.
+    if ((header.sh_type != SHT_RELA && header.sh_type != SHT_REL) || !is_code(header.sh_info))
+      continue;
     const ByteSpan text = code(header.sh_info);
     for (const Elf64_Rela& relocation : elf_.relocations(index)) {
       const u32 type = ELF64_R_TYPE(relocation.r_info);
@@ -59,6 +63,11 @@ void Cubin::relocate_data_references() {
       if ((type != kLowWord && type != kHighWord) || symbol >= symbols_.size()) continue;
       if (relocation.r_offset / kInstructionSize >= text.size() / kInstructionSize ||
           relocation.r_offset % kInstructionSize != 0) {
+        continue;
+      }
+      // Where a function will be is not known yet.
+      if (is_code(symbols_[symbol].section) &&
+          elf_.sections()[symbols_[symbol].section].header.sh_addr == 0) {
         continue;
       }
       const u64 address = symbols_[symbol].entry.st_value + relocation.r_addend;

@@ -79,7 +79,9 @@ class DebugUnit {
     // A declaration, such as threadIdx's, would hide the definition that we supply.
     if (die.tag == DW_TAG_variable && die.get<Die::Flag>(DW_AT_declaration) != nullptr) return;
     std::string linkage = die.text(die.tag == DW_TAG_subprogram ? DW_AT_linkage_name : DW_AT_name);
-    if (!linkage.starts_with("_Z")) linkage.clear();
+    // A virtual table or a guard would take the name of the class or variable that it is for.
+    if (!linkage.starts_with("_Z") || linkage.starts_with("_ZT") || linkage.starts_with("_ZG"))
+      linkage.clear();
     unit_.add(copy(die, locations), linkage);
   }
 
@@ -95,19 +97,52 @@ class DebugUnit {
 
     LocationTranslator locations(module_, function, &layout);
     Die result = copy_attributes(die);
-    std::span<const Parameter> launch = module_.parameters(*function);
-    if (std::cmp_not_equal(std::ranges::count(die.children, DW_TAG_formal_parameter, &Die::tag),
-                           launch.size())) {
-      launch = {};
-    }
-    auto parameter = launch.begin();
+    const std::map<const Die*, Parameter> launch = match_parameters(die, *function);
     for (const Die& child : die.children) {
-      const bool passed = child.tag == DW_TAG_formal_parameter && parameter != launch.end();
-      result.children.push_back(copy(child, locations, passed ? &*parameter++ : nullptr));
+      const auto passed = launch.find(&child);
+      result.children.push_back(
+          copy(child, locations, passed != launch.end() ? &passed->second : nullptr));
     }
     unit_.place(result, *function, layout.body);
     for (const Die& nested : std::exchange(nested_functions_, {})) add_function(nested);
     unit_.add(std::move(result), die.text(DW_AT_linkage_name));
+  }
+
+  /// The compiler leaves some unused parameters out. One is matched to the launch's only if
+  /// counting from the first and from the last gives the same answer.
+  std::map<const Die*, Parameter> match_parameters(const Die& kernel, const Function& function) {
+    std::vector<const Die*> named;
+    for (const Die& child : kernel.children) {
+      if (child.tag == DW_TAG_formal_parameter) named.push_back(&child);
+    }
+    const std::span<const Parameter> launch = module_.parameters(function);
+    std::vector<Parameter> passed(launch.begin(), launch.end());
+    const auto in_order = [&] {
+      std::map<const Die*, Parameter> matches;
+      auto next = passed.begin();
+      for (const Die* die : named) {
+        next = std::find_if(next, passed.end(), [&](Parameter it) { return fits(*die, it); });
+        if (next == passed.end()) return decltype(matches)();
+        matches[die] = *next++;
+      }
+      return matches;
+    };
+    std::map<const Die*, Parameter> matches = in_order();
+    std::ranges::reverse(named);
+    std::ranges::reverse(passed);
+    std::map<const Die*, Parameter> backwards = in_order();
+    std::erase_if(matches,
+                  [&](const auto& it) { return backwards[it.first].offset != it.second.offset; });
+    return matches;
+  }
+
+  bool fits(const Die& die, Parameter passed) const {
+    const auto* place = die.get<std::vector<Die::Decoded>>(DW_AT_location);
+    if (place != nullptr && place->size() == 1 && place->front().operations.size() == 1 &&
+        place->front().operations.front().code == DW_OP_addr) {
+      return place->front().operations.front().first == passed.offset;
+    }
+    return info_.size_of(info_.type_of(die)) == passed.size;
   }
 
   /// Other functions can use the types that are declared inside one that is left out.

@@ -144,6 +144,7 @@ class Walker {
     if (name == DW_AT_location || (block && name == DW_AT_data_member_location)) {
       return read_location(attribute, block);
     }
+    if (block && name == DW_AT_const_value) return read_block(attribute);
     Dwarf_Unsigned number = 0;
     switch (form) {
       case DW_FORM_addr:
@@ -188,6 +189,15 @@ class Walker {
       default:
         return {};
     }
+  }
+
+  std::optional<Die::Value> read_block(Dwarf_Attribute attribute) {
+    Dwarf_Block* block = nullptr;
+    if (!found(LIBDWARF(dwarf_formblock)(attribute, &block, &error_))) return {};
+    const auto* start = static_cast<const u8*>(block->bl_data);
+    Bytes contents(start, start + block->bl_len);
+    LIBDWARF(dwarf_dealloc)(debug_.get(), block, DW_DLA_BLOCK);
+    return contents;
   }
 
   std::vector<Range> read_ranges(Dwarf_Die source, u64 offset) {
@@ -272,6 +282,13 @@ const Die* DebugInfo::type_of(const Die& die) const {
     type = follow(*type, DW_AT_type);
   }
   return nullptr;
+}
+
+bool DebugInfo::is_const(const Die& die) const {
+  const Die* type = follow(die, DW_AT_type);
+  for (int depth = 0; type != nullptr && type->tag == DW_TAG_typedef && depth < kMaxDepth; ++depth)
+    type = follow(*type, DW_AT_type);
+  return type != nullptr && type->tag == DW_TAG_const_type;
 }
 
 std::optional<u64> DebugInfo::size_of(const Die* type) const {

@@ -24,6 +24,7 @@ class DebugInfo {
   const Die* follow(const Die& die, u16 attribute) const;
   /// The type of a variable, member or function, without typedefs and qualifiers.
   const Die* type_of(const Die& die) const;
+  bool is_const(const Die& die) const;
   std::optional<u64> size_of(const Die* type) const;
 
  private:

@@ -100,7 +100,7 @@ u16 DwarfWriter::write_value(const Die::Attribute& attribute, Writer& out) {
   }
   if (const auto* expression = std::get_if<Bytes>(&value)) {
     out.uleb(expression->size()).append(*expression);
-    return DW_FORM_exprloc;
+    return attribute.name == DW_AT_const_value ? DW_FORM_block : DW_FORM_exprloc;
   }
   if (const auto* list = std::get_if<std::vector<Die::Encoded>>(&value)) {
     out.put(static_cast<u32>(locations_.size()));

@@ -26,12 +26,18 @@ std::string register_name(u64 operand) {
   return name;
 }
 
+/// The number that an operation pushes, if that is all it does.
+std::optional<u64> literal(const Die::Operation& operation) {
+  if (operation.code >= DW_OP_lit0 && operation.code <= DW_OP_lit31)
+    return operation.code - DW_OP_lit0;
+  if (operation.code < DW_OP_const1u || operation.code > DW_OP_consts) return {};
+  return operation.first;
+}
+
 /// Takes off a trailing `constu SPACE; swap; xderef`, which is another way to give the space.
 void take_space(std::span<const Die::Operation>& operations, u64& space) {
   if (operations.size() < 4 || operations.back().code != DW_OP_xderef) return;
-  const Die::Operation& constant = operations[operations.size() - 3];
-  space = constant.code >= DW_OP_lit0 && constant.code <= DW_OP_lit31 ? constant.code - DW_OP_lit0
-                                                                      : constant.first;
+  space = literal(operations[operations.size() - 3]).value_or(kUnspecified);
   operations = operations.first(operations.size() - 3);
 }
 
@@ -43,6 +49,15 @@ std::optional<u64> displacement(std::span<const Die::Operation> operations) {
     sum += operation.first;
   }
   return sum;
+}
+
+/// A kernel that never changes a parameter can point a register at it, and make no copy.
+bool is_used_in_place(const std::vector<Die::Decoded>* entries) {
+  return entries != nullptr && !entries->empty() &&
+         std::ranges::all_of(*entries, [](const Die::Decoded& entry) {
+           const Die::Operation& base = entry.operations.front();
+           return base.code == DW_OP_bregx && register_name(base.first).starts_with("%rd");
+         });
 }
 
 Bytes relative_to(u8 dwarf_register, u64 offset) {
@@ -66,9 +81,9 @@ std::optional<Home> fixed_home(const std::string& name) {
 
 std::optional<Bytes> LocationTranslator::in_memory(Operations operations, u64 space) const {
   const Die::Operation& base = operations.front();
-  if (operations.size() == 2 && operations[1].code == DW_OP_stack_value &&
-      (base.code == DW_OP_constu || base.code == DW_OP_consts)) {
-    return Writer().byte(DW_OP_const8u).put(base.first).byte(DW_OP_stack_value).bytes;
+  if (const std::optional<u64> value = literal(base);
+      value && operations.size() == 2 && operations[1].code == DW_OP_stack_value) {
+    return Writer().byte(DW_OP_const8u).put(*value).byte(DW_OP_stack_value).bytes;
   }
   const std::optional<u64> extra = displacement(operations.subspan(1));
   if (!extra) return {};
@@ -157,8 +172,10 @@ void LocationTranslator::add(Range code, const Bytes& expression,
 std::optional<Die::Value> LocationTranslator::translate(const Die& variable,
                                                         const Parameter* launch_copy) {
   const auto* entries = variable.get<std::vector<Die::Decoded>>(DW_AT_location);
-  if (entries == nullptr) return {};
   const DebugInfo& info = module_.debug_info();
+  if (launch_copy != nullptr && (info.is_const(variable) || is_used_in_place(entries)))
+    return parameter_expression(launch_copy->offset);
+  if (entries == nullptr) return {};
   const u64 size = info.size_of(info.type_of(variable)).value_or(0);
   std::vector<Die::Encoded> list;
   for (const Die::Decoded& entry : *entries) {
@@ -176,7 +193,7 @@ std::optional<Die::Value> LocationTranslator::translate(const Die& variable,
       in_registers(entry, size, space, list);
     }
   }
-  if (launch_copy != nullptr && launch_copy->size == size) {
+  if (launch_copy != nullptr) {
     // First, since gdb takes the first entry that matches.
     std::vector<Die::Encoded> early;
     add({0, layout_->body}, parameter_expression(launch_copy->offset), early);

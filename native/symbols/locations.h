@@ -12,7 +12,8 @@ class LocationTranslator {
       : module_(module), function_(function), layout_(layout) {}
 
   /// The value for DW_AT_location, or nothing if the variable can never be read. `launch_copy`
-  /// is where a kernel's parameter is until the prologue has copied it.
+  /// is where a kernel's parameter is until the prologue has copied it, or for good if it is
+  /// constant.
   std::optional<Die::Value> translate(const Die& variable, const Parameter* launch_copy = nullptr);
 
  private:

@@ -6,11 +6,15 @@
 #include <charconv>
 #include <cstdlib>
 #include <memory>
+#include <optional>
 
 #include "util/bytes.h"
 
 namespace cudaext {
 namespace {
+
+constexpr size_t kLongestName = 1024;
+constexpr std::string_view kCut = "<...>";
 
 /// With -rdc, a name that is private to its file starts with `__nv_static_N_`, N characters and
 /// `_`.
@@ -24,12 +28,49 @@ std::string_view without_file_prefix(std::string_view name) {
   return start < name.size() ? name.substr(start) : name;
 }
 
-std::string demangle(std::string_view name) {
-  std::string copy(name);
-  if (!name.starts_with("_Z")) return copy;
+std::optional<std::string> demangled(const std::string& name) {
   const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(copy.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : copy;
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? std::optional<std::string>(plain.get()) : std::nullopt;
+}
+
+/// The identifiers that a mangled name starts with, as a name of its own. The demangler refuses a
+/// template's if it is longer than 1,024 characters.
+std::string head_of(std::string_view name) {
+  size_t end = name.starts_with("_ZN") ? 3 : 2;
+  const size_t start = end += name.substr(end).starts_with('K') ? 1 : 0;
+  for (u32 length = 1; length != 0 && end < name.size(); end += length) {
+    length = 0;
+    end = std::from_chars(&name[end], name.data() + name.size(), length).ptr - name.data();
+  }
+  return "_ZN" + std::string(name.substr(start, end - start)) + "E";
+}
+
+std::string demangle(std::string_view name) {
+  if (!name.starts_with("_Z")) return std::string(name);
+  std::optional<std::string> plain = demangled(std::string(name));
+  if (!plain && name.size() > kLongestName && (plain = demangled(head_of(name)))) *plain += kCut;
+  if (!plain) return std::string(name);
+  for (size_t at = 0; (at = plain->find("[abi:", at)) != std::string::npos;) {
+    plain->erase(at, std::min(plain->find(']', at), plain->size() - 1) + 1 - at);
+  }
+  return *plain;
+}
+
+/// Splits at the commas that are outside all brackets.
+std::vector<std::string> split_list(std::string_view list) {
+  std::vector<std::string> parts(1);
+  int depth = 0;
+  for (const char c : list) {
+    if (c == '<' || c == '(' || c == '{') ++depth;
+    if (c == '>' || c == ')' || c == '}') --depth;
+    if (c == ',' && depth == 0) {
+      parts.emplace_back();
+    } else if (c != ' ' || !parts.back().empty()) {
+      parts.back() += c;
+    }
+  }
+  return parts;
 }
 
 /// Drops a trailing parameter list and the qualifiers after it.
@@ -42,6 +83,11 @@ std::string_view without_parameters(std::string_view name) {
     if (name[at] == '(' && --depth == 0) return name.substr(0, at);
   }
   return name;
+}
+
+bool has_tags(std::string_view linkage_name) {
+  return linkage_name.starts_with("_Z") && linkage_name.find('B') != std::string_view::npos &&
+         demangled(std::string(linkage_name)).value_or("").find("[abi:") != std::string::npos;
 }
 
 bool starts_operator(std::string_view text) {
@@ -84,8 +130,17 @@ QualifiedName qualify(std::string_view linkage_name) {
     }
   }
   result.leaf = name.substr(start);
+  result.cut = result.leaf.ends_with(kCut);
+  result.tagged = has_tags(linkage_name);
   result.internal |= without_file_prefix(linkage_name) != linkage_name;
   return result;
+}
+
+std::vector<std::string> parameter_types(std::string_view linkage_name) {
+  const std::string plain = demangle(without_file_prefix(linkage_name));
+  const size_t open = without_parameters(plain).size();
+  if (open + 2 >= plain.size() || plain.back() != ')') return {};
+  return split_list(std::string_view(plain).substr(open + 1, plain.size() - open - 2));
 }
 
 bool mentions(std::string_view linkage_name, const std::string& word) {

@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "symbols/locations.h"
+#include "symbols/parameter_types.h"
 
 namespace cudaext {
 namespace {
@@ -15,10 +16,13 @@ class OptimizedUnit {
   void add_function(const Function& function) {
     Die die = named(function.name, 0);
     u64 ordinal = 0;
+    const std::vector<ParameterType> types = kernel_parameter_types(module_, function);
     for (const Parameter& parameter : module_.parameters(function)) {
+      const ParameterType& type = types[ordinal];
       die.add(DW_TAG_formal_parameter)
           .set(DW_AT_name, "param_" + std::to_string(ordinal++))
-          .set(DW_AT_type, Die::Reference{raw_type(parameter.size)})
+          .set(DW_AT_type,
+               Die::Reference{type.name.empty() ? raw_type(parameter.size) : known_type(type)})
           .set(DW_AT_location, parameter_expression(parameter.offset));
     }
     Call root;
@@ -85,7 +89,22 @@ class OptimizedUnit {
     return found->second;
   }
 
-  /// Nothing says what a parameter is, so it prints as bits: in hex if it could be a pointer.
+  u64 known_type(const ParameterType& known) {
+    const auto [found, added] =
+        known_types_.try_emplace({known.name, known.pointer}, unit_.fresh_id());
+    if (!added) return found->second;
+    Die type{
+        known.pointer ? u16{DW_TAG_pointer_type} : u16{DW_TAG_base_type}, found->second, {}, {}};
+    if (known.pointer) {
+      type.set(DW_AT_type, Die::Reference{known_type({known.name, known.encoding, known.size})});
+    } else {
+      type.set(DW_AT_name, known.name).set(DW_AT_encoding, u64{known.encoding});
+    }
+    unit_.add(std::move(type.set(DW_AT_byte_size, known.pointer ? sizeof(u64) : u64{known.size})));
+    return found->second;
+  }
+
+  /// Where nothing says what a parameter is, it prints as bits: in hex if it could be a pointer.
   u64 raw_type(u64 size) {
     const auto [found, added] = raw_types_.try_emplace(size, unit_.fresh_id());
     if (!added) return found->second;
@@ -112,6 +131,7 @@ class OptimizedUnit {
   UnitBuilder unit_;
   std::map<std::string, u64> inlined_;
   std::map<u64, u64> raw_types_;
+  std::map<std::pair<std::string, bool>, u64> known_types_;
 };
 
 }  // namespace

@@ -15,11 +15,12 @@ void UnitBuilder::add(Die die, const std::string& linkage_name) {
   if (!linkage_name.empty() && name.leaf != linkage_name) {
     QualifiedName rest = name;
     rest.scopes.erase(rest.scopes.begin(), rest.scopes.begin() + static_cast<i64>(entered));
+    if (name.cut && die.text(DW_AT_name) != linkage_name) rest.leaf = die.text(DW_AT_name);
     die.set(DW_AT_name, rest.joined());
   }
-  // gdb would show the linkage name, with nvcc's made-up scope in it.
-  if (name.internal) die.remove(DW_AT_linkage_name);
-  // The same goes for one that is too long or too new to demangle.
+  // gdb would show the linkage name: with nvcc's made-up scope, with tags, or still mangled.
+  if (name.internal || name.tagged || name.cut) die.remove(DW_AT_linkage_name);
+  // The same goes for one that is too new to demangle.
   if (name.leaf.starts_with("_Z") && die.text(DW_AT_name) != name.leaf)
     die.remove(DW_AT_linkage_name);
   scope->entries.push_back(std::move(die));

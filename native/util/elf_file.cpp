@@ -5,23 +5,37 @@
 namespace cudaext {
 namespace {
 
-Elf* open_elf(ByteSpan image) {
-  if (image.size() < sizeof(Elf64_Ehdr) || std::memcmp(image.data(), ELFMAG, SELFMAG) != 0) {
-    throw FormatError("it is not an ELF file");
-  }
-  const auto header = Reader(image, "the ELF header").get<Elf64_Ehdr>();
+/// `read(offset, out)` copies a part of the file, or throws FormatError.
+template <typename Read>
+void check_header(u64 size, Read read) {
+  Elf64_Ehdr header{};
+  if (size >= sizeof header) read(0, bytes_of(header));
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) throw FormatError("it is not an ELF file");
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB) {
     throw FormatError("it is not a 64-bit little-endian ELF file");
   }
   // libelf allocates for every section up front, so the limit is applied before it is asked.
-  Reader table(image, "the file");
-  table.take(header.e_shoff);
-  if (header.e_shoff != 0 && table.get<Elf64_Shdr>().sh_size > ElfFile::kMaxSections) {
+  Elf64_Shdr first{};
+  if (header.e_shoff != 0) read(header.e_shoff, bytes_of(first));
+  if (first.sh_size > ElfFile::kMaxSections) {
     throw FormatError("it has more than the limit of " + std::to_string(ElfFile::kMaxSections) +
                       " sections");
   }
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
+}
+
+Elf* open_elf(ByteSpan image) {
+  check_header(image.size(), [&](u64 offset, std::span<u8> out) {
+    Reader file(image, "the file");
+    file.take(offset);
+    std::ranges::copy(file.take(out.size()), out.begin());
+  });
   return elf_memory(const_cast<char*>(reinterpret_cast<const char*>(image.data())), image.size());
+}
+
+Elf* open_elf(const WatchedFile& file) {
+  check_header(file.size(), [&](u64 offset, std::span<u8> out) { file.read(offset, out); });
+  return elf_begin(file.descriptor().get(), ELF_C_READ, nullptr);
 }
 
 std::string_view text_at(ByteSpan table, u64 offset) {
@@ -33,11 +47,26 @@ std::string_view text_at(ByteSpan table, u64 offset) {
 }  // namespace
 
 ElfFile::ElfFile(ByteSpan image) : elf_(open_elf(image), elf_end) {
+  read_section_table(image.size());
+  for (Section& section : sections_) {
+    if (section.header.sh_type == SHT_NOBITS) continue;
+    section.data = image.subspan(section.header.sh_offset, section.header.sh_size);
+  }
+  for (size_t index = 1; index < sections_.size(); ++index) {
+    sections_[index].name = text_at(sections_[names_].data, sections_[index].header.sh_name);
+  }
+}
+
+ElfFile::ElfFile(const WatchedFile& file) : elf_(open_elf(file), elf_end) {
+  read_section_table(file.size());
+  elf_.reset();
+}
+
+void ElfFile::read_section_table(u64 file_size) {
   size_t count = 0;
-  size_t names = 0;
   if (gelf_getehdr(elf_.get(), &header_) == nullptr || elf_getshdrnum(elf_.get(), &count) != 0 ||
-      elf_getshdrstrndx(elf_.get(), &names) != 0 ||
-      ((header_.e_shoff != 0 || count != 0) && names >= count)) {
+      elf_getshdrstrndx(elf_.get(), &names_) != 0 ||
+      ((header_.e_shoff != 0 || count != 0) && names_ >= count)) {
     throw FormatError("the file is cut short or its section table is damaged");
   }
   sections_.resize(count);
@@ -46,13 +75,11 @@ ElfFile::ElfFile(ByteSpan image) : elf_(open_elf(image), elf_end) {
     if (gelf_getshdr(elf_getscn(elf_.get(), index), &section.header) == nullptr) {
       throw FormatError("its section table is damaged");
     }
-    if (section.header.sh_type == SHT_NOBITS) continue;
-    Reader contents(image, "the file");
-    contents.take(section.header.sh_offset);
-    section.data = contents.take(section.header.sh_size);
-  }
-  for (size_t index = 1; index < count; ++index) {
-    sections_[index].name = text_at(sections_[names].data, sections_[index].header.sh_name);
+    const Elf64_Shdr& header = section.header;
+    if (header.sh_type != SHT_NOBITS &&
+        (header.sh_offset > file_size || header.sh_size > file_size - header.sh_offset)) {
+      throw FormatError("the file is cut short");
+    }
   }
 }
 

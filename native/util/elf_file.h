@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "util/bytes.h"
+#include "util/file.h"
 
 struct Elf;
 
@@ -30,9 +30,13 @@ class ElfFile {
   };
 
   explicit ElfFile(ByteSpan image);
+  /// Reads the section table alone: no section has a name or data.
+  explicit ElfFile(const WatchedFile& file);
 
   const Elf64_Ehdr& header() const { return header_; }
   const std::vector<Section>& sections() const { return sections_; }
+  /// The index of the section that holds the sections' names.
+  size_t names_section() const { return names_; }
   const Section* find(std::string_view name) const;
   /// The first table of `type`: SHT_SYMTAB or SHT_DYNSYM.
   std::vector<Symbol> symbols(u32 type) const;
@@ -41,8 +45,11 @@ class ElfFile {
   std::vector<Elf64_Phdr> segments() const;
 
  private:
+  void read_section_table(u64 file_size);
+
   std::unique_ptr<Elf, int (*)(Elf*)> elf_;
   Elf64_Ehdr header_{};
+  size_t names_ = 0;
   std::vector<Section> sections_;
 };
 

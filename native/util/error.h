@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -19,8 +20,16 @@ class FormatError : public Error {
   using Error::Error;
 };
 
-/// A register or memory value cannot be had. The session goes on.
+/// What was asked for is not there: the thread has exited, the value was not kept, the address is
+/// not in the dump. The session goes on.
 class Unavailable : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A read or write went wrong, which says nothing of what is there, so no verdict may rest on it.
+/// The session goes on.
+class AccessFailed : public Error {
  public:
   using Error::Error;
 };
@@ -37,5 +46,18 @@ class DriverStalled : public Error {
  public:
   using Error::Error;
 };
+
+/// The result of `read`, for callers that need not know why there is none. Nothing means "not
+/// known", and never "not there".
+template <typename Read>
+auto if_known(Read read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const Unavailable&) {
+    return {};
+  } catch (const AccessFailed&) {
+    return {};
+  }
+}
 
 }  // namespace cudaext

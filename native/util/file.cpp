@@ -4,9 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
-#include <memory>
 #include <system_error>
 
 namespace cudaext {
@@ -56,30 +54,25 @@ MappedFile::MappedFile(const Descriptor& file) {
 
 MappedFile::~MappedFile() { munmap(const_cast<u8*>(bytes_.data()), bytes_.size()); }
 
-Descriptor open_unpacked(const std::string& path, const std::string& scratch, u64 limit,
-                         const std::function<void()>& poll) {
-  Descriptor file = open_file(path);
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(
-      gzdopen(fcntl(file.get(), F_DUPFD_CLOEXEC, 0), "rb"), gzclose);
-  if (!packed) throw_errno("cannot read it");
-  if (gzdirect(packed.get()) != 0) return file;
+WatchedFile::WatchedFile(Descriptor file) : file_(std::move(file)), version_(version()) {}
 
-  std::string name = scratch + "/unpacked-XXXXXX";
-  Descriptor plain(mkostemp(name.data(), O_CLOEXEC), "cannot create a file in " + scratch);
-  unlink(name.c_str());
-  Bytes chunk(1 << 20);
-  u64 total = 0;
-  for (int got = 0; (got = gzread(packed.get(), chunk.data(), chunk.size())) > 0; poll()) {
-    if ((total += got) > limit) {
-      throw FormatError("it unpacks to more than the limit of " + std::to_string(limit >> 20) +
-                        " MiB; gunzip it first");
-    }
-    plain.write(ByteSpan(chunk).first(got));
+std::array<u64, 3> WatchedFile::version() const {
+  struct stat status {};
+  if (fstat(file_.get(), &status) != 0) throw_errno("cannot read it");
+  return {static_cast<u64>(status.st_size), static_cast<u64>(status.st_mtim.tv_sec),
+          static_cast<u64>(status.st_mtim.tv_nsec)};
+}
+
+void WatchedFile::read(u64 offset, std::span<u8> out) const {
+  if (offset > size() || out.size() > size() - offset) throw FormatError("the file is cut short");
+  ssize_t got = 1;
+  for (; !out.empty() && got > 0; out = out.subspan(std::max<ssize_t>(got, 0)), offset += got) {
+    got = TEMP_FAILURE_RETRY(pread(file_.get(), out.data(), out.size(), offset));
   }
-  int status = Z_OK;
-  gzerror(packed.get(), &status);
-  if (status != Z_OK) throw FormatError("its gzip data is cut short or damaged");
-  return plain;
+  const std::string cause = got < 0 ? std::generic_category().message(errno) : "it ends early";
+  if (version() != version_)
+    throw AccessFailed("the file has been overwritten since it was opened; open it again");
+  if (!out.empty()) throw AccessFailed("the file cannot be read: " + cause);
 }
 
 }  // namespace cudaext

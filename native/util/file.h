@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <array>
 #include <string>
 #include <utility>
 
@@ -49,9 +49,22 @@ class MappedFile {
   ByteSpan bytes_;
 };
 
-/// Opens `path`; a gzipped file is unpacked into a nameless file under `scratch`, up to `limit`
-/// bytes. `poll` is called between chunks and may throw to cancel.
-Descriptor open_unpacked(const std::string& path, const std::string& scratch, u64 limit,
-                         const std::function<void()>& poll);
+/// A file that is read piece by piece, and that someone may overwrite meanwhile. A mapping of it
+/// would then give other bytes, or SIGBUS.
+class WatchedFile {
+ public:
+  explicit WatchedFile(Descriptor file);
+
+  const Descriptor& descriptor() const { return file_; }
+  u64 size() const { return version_[0]; }
+  /// Throws FormatError past its end, and AccessFailed once it has changed.
+  void read(u64 offset, std::span<u8> out) const;
+
+ private:
+  std::array<u64, 3> version() const;
+
+  Descriptor file_;
+  std::array<u64, 3> version_;
+};
 
 }  // namespace cudaext

@@ -252,6 +252,8 @@ std::optional<u64> evaluate(ByteSpan code, Machine& machine) try {
   return Interpreter(code, machine).run();
 } catch (const Unavailable&) {
   return {};
+} catch (const AccessFailed&) {
+  return {};
 } catch (const FormatError&) {
   return {};
 }

@@ -1,12 +1,11 @@
 #include "view/call_stack.h"
 
-#include "symbols/host_abi.h"
 #include "symbols/locations.h"
 
 namespace cudaext {
 namespace {
 
-constexpr u32 kStackPointer = 1;
+using sass::kStackPointer;
 
 [[noreturn]] void lost() { throw Unavailable("that register's value has not been kept"); }
 
@@ -19,6 +18,7 @@ CallStack::CallStack(const Program& program, const Warp& warp, u32 lane, u64 pc)
       pc_(pc),
       hardware_pc_(warp.pc[lane]),
       exited_(!warp.has(lane)),
+      faulted_(warp.exception != 0 && warp.runs(lane)),
       in_syscall_((warp.in_syscall >> lane & 1) != 0),
       left_function_(exited_ ||
                      (pc != hardware_pc_ &&
@@ -27,25 +27,63 @@ CallStack::CallStack(const Program& program, const Warp& warp, u32 lane, u64 pc)
 
 const std::vector<u64>& CallStack::pcs() {
   if (!pcs_.empty()) return pcs_;
+  pcs_ = {pc_};
   const CodePlace top = place(0);
-  std::vector<u64> callers;
-  if (!exited_ && (!top || !top.function->kernel)) {
-    callers = program_.device.return_addresses(lane_);
-    if (left_function_) {  // It has either made a call since, or returned.
-      const auto own = std::ranges::find_if(callers, [&](u64 address) {
-        return program_.catalog.place(lane_.warp.device, address - 1).function == top.function;
-      });
-      if (own == callers.end()) {
-        callers.insert(callers.begin(), hardware_pc_);
-      } else {
-        callers.erase(callers.begin(), own + 1);
-      }
+  if (exited_ || (top && top.function->kernel)) return pcs_;
+  std::vector<u64> callers = if_known([&] {
+                               return program_.device.return_addresses(lane_);
+                             }).value_or(std::vector<u64>{0});
+  // The driver gives 0 for a return address that it cannot read, as when the stack has overflowed.
+  const auto unread = std::ranges::find(callers, 0U);
+  const bool cut = unread != callers.end();
+  callers.erase(unread, callers.end());
+  if (left_function_) {  // It has either made a call since, or returned.
+    const auto own = std::ranges::find_if(callers, [&](u64 address) {
+      return program_.catalog.place(lane_.warp.device, address - 1).function == top.function;
+    });
+    if (own != callers.end()) {
+      callers.erase(callers.begin(), own + 1);
+    } else if (!cut) {
+      callers.insert(callers.begin(), hardware_pc_);
+    } else {
+      callers.clear();
     }
-    callers.resize(std::min<u64>(callers.size(), host::kMaxDepth - 1));
   }
-  pcs_.push_back(pc_);
+  callers.resize(std::min(callers.size(), kMaxFrames - 1));
   pcs_.insert(pcs_.end(), callers.begin(), callers.end());
+  while (cut && !in_syscall_ && pcs_.size() < kMaxFrames) {
+    const std::optional<u64> caller = if_known([&] { return return_address(pcs_.size() - 1); });
+    if (!caller) break;
+    pcs_.push_back(*caller);
+  }
   return pcs_;
+}
+
+u64 CallStack::return_address(size_t frame) {
+  const CodePlace code = place(frame);
+  if (!code || code.function->kernel) lost();
+  const UnwindRow& rules = row(frame);
+  const auto word = [&](u32 number) {
+    if (const auto saved =
+            if_known([&] { return read(frame + 1, Home::of(Home::kRegister, number)); }))
+      return *saved;
+    // The store that was to save it has faulted, but the register itself may be untouched.
+    const auto read_now = [&](sass::File /*general*/, u32 wanted) {
+      return if_known([&] { return read(0, Home::of(Home::kRegister, wanted)); });
+    };
+    const u64 entry = code.module->address_of(code.function->code.low);
+    const auto kept = program_.history(code).before({hardware_pc_, read_now, {}, {}}, entry,
+                                                    sass::File::kGeneral, number);
+    if (frame != 0 || !kept) lost();
+    return *kept;
+  };
+  const u32 low = rules.return_address.payload();
+  if (rules.return_address.kind() != Home::kRegister) lost();
+  const u64 address = rules.return_is_offset
+                          ? code.module->address_of(link_address(section_of(code.link), word(low)))
+                          : u64{word(low + 1)} << 32 | word(low);
+  if (!program_.follows_call(lane_.warp.device, address)) lost();
+  return address;
 }
 
 CodePlace CallStack::place(size_t frame) {
@@ -54,8 +92,15 @@ CodePlace CallStack::place(size_t frame) {
 
 const UnwindRow& CallStack::row(size_t frame) {
   if (left_function_) lost();
-  const CodePlace code =
-      frame == 0 ? program_.catalog.place(lane_.warp.device, hardware_pc_) : place(frame);
+  const CodePlace code = frame == 0 && !in_syscall_
+                             ? program_.catalog.place(lane_.warp.device, hardware_pc_)
+                             : place(frame);
+  // A call to where there is no code has changed nothing but the return address.
+  static const UnwindRow kAtEntry{Home::of(Home::kRegister, kStackPointer), 0, {}, true};
+  if (frame == 0 && !code && hardware_pc_ - pc_ <= kInstructionSize && pcs().size() > 1 &&
+      faulted_) {
+    return kAtEntry;
+  }
   const UnwindRow* found = code ? code.module->unwind_row(code.link) : nullptr;
   if (found == nullptr || found->cfa_base.kind() != Home::kRegister) lost();
   return *found;
@@ -64,11 +109,11 @@ const UnwindRow& CallStack::row(size_t frame) {
 u32 CallStack::frame_base(size_t frame) {
   if (in_syscall_) {
     // The stack pointer is the driver's now, so count down from where the kernel's began.
-    constexpr u64 kStackTopOffset = 0x28;
     const Grid grid = program_.device.grid(lane_.warp.device, grid_);
-    if (!place(0) || place(0).module->architecture() > 90) lost();
+    const auto* bank = place(0) ? arch::driver_bank(place(0).module->architecture()) : nullptr;
+    if (bank == nullptr) lost();
     auto base = program_.device.read_value<u32>(
-        lane_, Space::kGlobal, program_.device.constant_bank(grid, 0).low + kStackTopOffset);
+        lane_, Space::kGlobal, program_.device.constant_bank(grid, 0).low + bank->stack_top);
     for (size_t outer = pcs().size() - 1; outer > frame; --outer) {
       if (row(outer).cfa_base.payload() != kStackPointer) lost();
       base -= row(outer).cfa_offset;
@@ -87,11 +132,16 @@ CallStack::Storage CallStack::locate(size_t frame, u32 number) {
   if (number == sass::kZeroRegister) return {Storage::kValue, 0};
   if (number == kStackPointer && frame > 0) return {Storage::kValue, frame_base(frame - 1)};
   while (frame-- > 0) {
+    if (row(frame).keeps_all) continue;
     const auto& rules = row(frame).rules;
     const auto rule = rules.find(Home::of(Home::kRegister, number));
     if (rule == rules.end() || rule->second.kind == UnwindRow::Rule::kLost) lost();
     if (rule->second.kind == UnwindRow::Rule::kSaved) {
       return {Storage::kLocal, static_cast<u32>(frame_base(frame) + rule->second.value)};
+    }
+    if (rule->second.kind == UnwindRow::Rule::kSavedAt) {
+      return {Storage::kLocal,
+              static_cast<u32>(read(frame, rule->second.base) + rule->second.value)};
     }
     if (rule->second.kind == UnwindRow::Rule::kMoved) {
       const Home moved{static_cast<u32>(rule->second.value)};

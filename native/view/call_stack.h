@@ -11,7 +11,9 @@ class CallStack {
   /// A `warp` without the lane stands for one that has exited: only `pc` is known of it.
   CallStack(const Program& program, const Warp& warp, u32 lane, u64 pc);
 
-  /// Each frame's program counter.
+  static constexpr size_t kMaxFrames = 1 << 12;
+
+  /// Each frame's program counter, as far as the stack can be followed.
   const std::vector<u64>& pcs();
   /// The frame's code: for a caller, just before its return address.
   CodePlace place(size_t frame);
@@ -30,6 +32,8 @@ class CallStack {
     u32 value;
   };
   Storage locate(size_t frame, u32 number);
+  /// By our own unwinding, for where the driver's has failed.
+  u64 return_address(size_t frame);
   const UnwindRow& row(size_t frame);
   void require_innermost(size_t frame) const;
   std::vector<Home> homes(size_t frame, const std::string& name, u32 word);
@@ -40,6 +44,7 @@ class CallStack {
   u64 pc_;
   u64 hardware_pc_;
   bool exited_;
+  bool faulted_;
   bool in_syscall_;
   bool left_function_;  ///< It ran on, after a fault, into another function.
   std::vector<u64> pcs_;

@@ -42,20 +42,24 @@ u64 LaneView::local_window() {
   return grid().local_window != 0 ? grid().local_window : host::kLocalWindow;
 }
 
-// In a cluster, the program's window starts with the shared memory of its first block.
 u64 LaneView::shared_window() {
-  return grid().shared_window != 0 && !grid().clustered ? grid().shared_window
-                                                        : host::kSharedWindow;
+  if (grid().shared_window == 0) return host::kSharedWindow;
+  return grid().shared_window + grid().rank_of(warp_.block) * Grid::kWindowSize;
 }
+
+// gdb has no unwind rules outside the code that it knows. It takes the caller's PC from the top of
+// the stack, and leaves the caller the same frame base.
+bool LaneView::unwinds_by_default() { return !stack_.place(0) && depth() > 0; }
 
 std::optional<u64> LaneView::register_value(u32 number) try {
   switch (number) {
     case host::remote::kPc:
       return pc_;
     case host::remote::kFrameRecord:
-      return host::record_address(depth());
+      return unwinds_by_default() ? host::record_address(depth() - 1) - sizeof(u64)
+                                  : host::record_address(depth());
     case host::remote::kFrameBase:
-      return local_window() + stack_.frame_base(0);
+      return local_window() + stack_.frame_base(unwinds_by_default() ? 1 : 0);
     case host::remote::kSharedBase:
       return shared_window();
     case host::remote::kParameterBase:
@@ -66,6 +70,8 @@ std::optional<u64> LaneView::register_value(u32 number) try {
       return result_register(number);
   }
 } catch (const Unavailable&) {
+  return {};
+} catch (const AccessFailed&) {
   return {};
 } catch (const FormatError&) {
   return {};
@@ -120,9 +126,12 @@ const Slot& LaneView::slot_at(size_t frame, u64 offset) {
 void LaneView::read_record(u64 address, std::span<u8> out) {
   const size_t frame = frame_at(address);
   const u64 offset = address % host::kRecordSize;
+  const u64 caller = frame == depth() ? host::kUnknownCallerPc : stack_.pcs()[frame + 1];
+  if (constexpr u64 kTop = host::kRecordSize - sizeof caller; offset >= kTop)
+    return copy_part(Writer().put(caller).bytes, offset - kTop, out);
   if (offset < host::kSlotSize) {
     Writer header;
-    header.put(frame == depth() ? host::kUnknownCallerPc : stack_.pcs()[frame + 1]);
+    header.put(caller);
     if (offset + out.size() > header.size()) {
       header.put(frame == depth() ? 0 : local_window() + stack_.frame_base(frame + 1));
     }
@@ -137,6 +146,9 @@ void LaneView::read_record(u64 address, std::span<u8> out) {
       contents[host::kSlotValueSize] = 1;
     } catch (const Unavailable&) {
       contents[host::kSlotValueSize] = 0;
+    } catch (const AccessFailed&) {
+      slots_.erase(cached);
+      throw;
     }
   }
   // Only the mark may be read of a value that is not there.
@@ -153,8 +165,8 @@ std::pair<Space, u64> LaneView::resolve(u64 address) {
     if (within(address, shared_window())) return {Space::kShared, address - shared_window()};
   }
   if (address >= host::kInvented) nothing_at(address);
-  const bool windows_are_ours = exited() || (grid().local_window != 0 && !grid().clustered);
-  return {windows_are_ours ? Space::kGlobal : Space::kGeneric, address};
+  const bool global = exited() || grid().resolve(address).space == Space::kGlobal;
+  return {global ? Space::kGlobal : Space::kGeneric, address};
 }
 
 void LaneView::read(u64 address, std::span<u8> out) {
@@ -180,11 +192,11 @@ void LaneView::read(u64 address, std::span<u8> out) {
        {whole_line ? Range{skew, kLine} : Range{0, out.size()}, Range{0, out.size()}}) {
     const auto [cached, added] =
         shared_reads_->try_emplace({address - part.low, part.high}, part.high);
-    try {
-      if (added) program_.device.read(lane(), space, offset - part.low, cached->second);
-    } catch (const Unavailable&) {
-      cached->second.clear();
-    }
+    const auto fill = [&, space = space, offset = offset, &line = cached->second] {
+      program_.device.read(lane(), space, offset - part.low, line);
+      return true;
+    };
+    if (added && !if_known(fill)) cached->second.clear();
     if (!cached->second.empty()) return copy_part(cached->second, part.low, out);
   }
   nothing_at(address);

@@ -35,6 +35,7 @@ class LaneView final : public Machine {
   const Grid& grid();
   u64 local_window();
   u64 shared_window();
+  bool unwinds_by_default();
   std::optional<u64> result_register(u32 number);
   Bytes builtins();
   const Slot& slot_at(size_t frame, u64 offset);

@@ -12,7 +12,7 @@ class Machine {
   virtual ~Machine() = default;
   /// By gdb's register number; nothing if it is unavailable.
   virtual std::optional<u64> register_value(u32 number) = 0;
-  /// Throws Unavailable.
+  /// Throws Unavailable or AccessFailed.
   virtual void read(u64 address, std::span<u8> out) = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "view/program.h"
 
+#include <cudadebugger.h>
+
 namespace cudaext {
 
 std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 address) const {
@@ -11,14 +13,13 @@ std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 addr
   const sass::Instruction from_image(image, place.module->architecture());
   if (from_image.flow() != sass::Flow::kCall) return from_image;
   // Only the device's copy has the addresses of functions that were loaded lazily.
-  try {
-    const auto bytes = device.read_value<std::array<u8, kInstructionSize>>({{device_index}},
-                                                                           Space::kCode, address);
-    Reader loaded(bytes, "a function");
-    return sass::Instruction(loaded, place.module->architecture());
-  } catch (const Unavailable&) {
-    return from_image;
-  }
+  const auto bytes = if_known([&] {
+    return device.read_value<std::array<u8, kInstructionSize>>({{device_index}}, Space::kCode,
+                                                               address);
+  });
+  if (!bytes) return from_image;
+  Reader loaded(*bytes, "a function");
+  return sass::Instruction(loaded, place.module->architecture());
 }
 
 Bytes Program::code(const CodePlace& place) const {
@@ -27,14 +28,13 @@ Bytes Program::code(const CodePlace& place) const {
   const ByteSpan image = place.module->cubin()
                              .code(section_of(range.low))
                              .subspan(static_cast<u32>(range.low), range.high - range.low);
-  Bytes loaded(image.size());
-  try {
+  const auto from_device = [&] {
+    Bytes loaded(image.size());
     device.read({{place.module->origin().device}}, Space::kCode,
                 place.module->address_of(range.low), loaded);
     return loaded;
-  } catch (const Unavailable&) {
-    return {image.begin(), image.end()};
-  }
+  };
+  return if_known(from_device).value_or(Bytes(image.begin(), image.end()));
 }
 
 sass::Flow Program::flow(u32 device_index, u64 address) const {
@@ -44,6 +44,18 @@ sass::Flow Program::flow(u32 device_index, u64 address) const {
 
 sass::Decode Program::decoder(u32 device_index) const {
   return [this, device_index](u64 address) { return instruction(device_index, address); };
+}
+
+bool Program::follows_call(u32 device_index, u64 address) const {
+  const auto before = instruction(device_index, address - kInstructionSize);
+  return before && before->is_call();
+}
+
+sass::History Program::history(const CodePlace& place) const {
+  const Module& module = *place.module;
+  return {
+      decoder(module.origin().device),
+      {module.address_of(place.function->code.low), module.address_of(place.function->code.high)}};
 }
 
 std::span<const Warp> Program::block_of(const Warp& warp) const {
@@ -85,6 +97,17 @@ bool Program::at_fault(const Warp& warp, u32 lane) const {
 u64 Program::shown_pc(const Warp& warp, u32 lane) const {
   const u64 pc = warp.pc[lane];
   if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
+  if (warp.exception == CUDBG_EXCEPTION_WARP_ASSERT && (warp.in_syscall >> lane & 1) != 0) {
+    // In optimised code, the driver gives a PC near the kernel's entry. The call's own return
+    // address is still where the calling convention puts it.
+    const auto back = if_known([&] {
+      const LaneId id{warp.id, lane};
+      return u64{device.read_register(id, RegisterFile::kGeneral, sass::kReturnRegister + 1)}
+                 << 32 |
+             device.read_register(id, RegisterFile::kGeneral, sass::kReturnRegister);
+    });
+    if (back && follows_call(warp.id.device, *back)) return *back - kInstructionSize;
+  }
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
   return inside || waits_at_barrier(warp, lane) ? pc - kInstructionSize : pc;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/device.h"
-#include "sass/reach.h"
+#include "sass/history.h"
 #include "symbols/catalog.h"
 
 namespace cudaext {
@@ -14,6 +14,10 @@ class Program {
   std::optional<sass::Instruction> instruction(u32 device_index, u64 address) const;
   sass::Flow flow(u32 device_index, u64 address) const;
   sass::Decode decoder(u32 device_index) const;
+  /// Whether `address` is one that a call returns to.
+  bool follows_call(u32 device_index, u64 address) const;
+  /// Of the function at `place`.
+  sass::History history(const CodePlace& place) const;
   /// The instructions of the function at `place`: the device's own, if it gives them.
   Bytes code(const CodePlace& place) const;
   /// The warps of `warp`'s block, itself included.

@@ -11,7 +11,7 @@ _sourceless: set[str] = set()
 
 
 def fault() -> None:
-    from cudaext.render import render_fault
+    from cudaext.report.render import render_fault
     from cudaext_gdb import reporting
 
     position(always=True)

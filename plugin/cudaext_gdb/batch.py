@@ -1,15 +1,16 @@
 """The half of the `cudaext` command that runs inside gdb. The other half keeps the deadlines."""
 
 import contextlib
+import json
 import signal
 import time
 
 import gdb
 
-from cudaext import processes
-from cudaext.batch_job import Job
-from cudaext.report import Report, Source, new_report, save
-from cudaext_gdb import reporting, session
+from cudaext.batch import processes
+from cudaext.batch.job import Job
+from cudaext.report import Report, Source, new_report
+from cudaext_gdb import process, reporting, session
 from cudaext_gdb.guest import select_inferior
 
 #: Signals at which the stacks are worth having. gdb passes all others straight to the program.
@@ -18,8 +19,9 @@ _STOPPING = (
 )
 
 #: A launcher sends these to the program and the command alike, and gdb may hear first.
-_ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
 _ENDING_SECONDS = 0.2
+_DYING_SECONDS = 5
 
 
 def main() -> None:
@@ -44,15 +46,15 @@ def _save(job: Job, report: Report) -> None:
     # With the GPU unwatched, nothing short of a fault can be vouched for.
     if (failure := session.current.failure) and report["fault"] is None:
         report["outcome"], report["error"] = "debugger-failure", failure
-    save(report, job.result)
+    job.result.put(json.dumps(report))
 
 
 def _read_dump(job: Job, path: str) -> None:
     try:
         session.current.open_dump(path)
     except gdb.GdbError as error:
-        job.refused.touch()
-        save(_failure("dump", str(error)), job.result)
+        job.refused.put()
+        job.result.put(json.dumps(_failure("dump", str(error))))
     else:
         _save(job, reporting.collect())
 
@@ -68,7 +70,7 @@ def _attach(job: Job, pid: int) -> None:
         if host.pid:
             select_inferior(host)
             gdb.execute("detach")
-    job.done.touch()
+    job.done.put()
 
 
 def _signal_name(number: int) -> str:
@@ -95,15 +97,30 @@ class _Run:
         try:
             report = self._run()
         except (gdb.error, gdb.GdbError) as error:
-            report = _failure("live", f"gdb lost control of the program: {error}")
+            # With many threads at the same crash, gdb trips over those that are dying.
+            dying = self._last_moment is not None and not self._is_alive()
+            report = (
+                self._last_moment
+                if self._last_moment and dying
+                else _failure("live", f"gdb lost control of the program: {error}")
+            )
         finally:
             gdb.events.exited.disconnect(self._on_exit)
             gdb.events.stop.disconnect(self._on_stop)
-        self._job.busy.touch()
+        self._job.busy.put()
         _save(self._job, report)
+        self._job.done.put()
         if self._host.pid:
             select_inferior(self._host)
             gdb.execute("kill")
+
+    def _is_alive(self) -> bool:
+        deadline = time.monotonic() + _DYING_SECONDS
+        while self._host.pid and process.lives(self._host.pid):
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(0.01)
+        return False
 
     def _on_exit(self, event: gdb.ExitedEvent) -> None:
         if event.inferior == self._host:
@@ -125,24 +142,27 @@ class _Run:
             self._resume(command)
             if not self._host.pid:
                 return self._ending()
-            self._job.busy.touch()
+            self._job.busy.put()
             on_gpu = gdb.selected_inferior() != self._host
             number = None if on_gpu else self._host_signal()
             if self._stop_wanted(_ENDING_SECONDS if number in _ENDING else 0):
                 return reporting.collect()
             fatal = number is not None and not processes.survives(self._host.pid, number)
-            if on_gpu or fatal:
+            if on_gpu or (fatal and not self._last_moment) or self._job.look:
                 thread = gdb.selected_thread()
                 report = reporting.collect()
                 if report["fault"]:
                     return report
-                if number is not None:
+                if number is not None and fatal:
                     self._hold(report, number)
+                elif self._job.look:
+                    _save(self._job, report)
+                self._job.look.clear()
                 thread.switch()
             # gdb keeps these two for itself unless told otherwise.
             kept = number in (signal.SIGINT, signal.SIGTRAP)
             command = f"signal {_signal_name(number)}" if number and kept else "continue"
-            self._job.busy.unlink()
+            self._job.busy.clear()
 
     def _resume(self, command: str) -> None:
         self._stop_signal = None
@@ -166,7 +186,7 @@ class _Run:
 
     def _stop_wanted(self, patience: float) -> bool:
         deadline = time.monotonic() + patience
-        while not self._job.stop.exists():
+        while not self._job.stop:
             if time.monotonic() >= deadline:
                 return False
             time.sleep(0.005)

@@ -7,7 +7,8 @@ from typing import cast
 
 import gdb
 
-from cudaext import _native, linespec
+from cudaext import _native
+from cudaext.placement import linespec
 from cudaext_gdb import launch_stubs, old_locations, sliding
 from cudaext_gdb.guest import define_hook, quoted, run, say, select_inferior, selection_kept
 from cudaext_gdb.process import Hook

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import gdb
 
-from cudaext import bytecode
 from cudaext.arrays import BFLOAT
-from cudaext.bytecode import Code, Unsupported, integer, ops, real, unless
-from cudaext.expression import Node
+from cudaext.expr import bytecode
+from cudaext.expr.bytecode import Code, Unsupported, integer, ops, real, unless
+from cudaext.expr.expression import Node
 from cudaext_gdb import scalars
 from cudaext_gdb.guest import run, unwrapped
 

@@ -2,7 +2,7 @@
 
 import gdb
 
-from cudaext import bytecode, expression
+from cudaext.expr import bytecode, expression
 from cudaext_gdb.compiler import Compiler
 from cudaext_gdb.guest import setting
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native, arrays, npy
-from cudaext.files import replacing
-from cudaext.render import plural
+from cudaext.files import writing
+from cudaext.text import plural
 from cudaext_gdb import scalars, scans
 from cudaext_gdb.guest import no_calls, say
 from cudaext_gdb.session import current
@@ -124,7 +124,7 @@ def save(argument: str) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         raise gdb.GdbError(f'"{path}" is not a regular file.')
     try:
-        with replacing(path) as file:
+        with writing(path) as file:
             file.write(npy.header("<" + arrays.portable(b"", form)[1], shape))
             for piece in array.pieces():
                 file.write(arrays.portable(piece, form)[0])

@@ -27,7 +27,7 @@ def _listing(module: int, entry: int, architecture: int, tool: str | None) -> di
 
 def _instruction(place: _native.Place, address: int) -> DisassemblerResult:
     from cudaext import nvdisasm
-    from cudaext.render import printable
+    from cudaext.text import printable
 
     # A fault can be reported one byte into its instruction.
     skew = (address - place.entry) % nvdisasm.INSTRUCTION_SIZE

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 import gdb
 
-from cudaext import _native, fatbin
+from cudaext import _native
+from cudaext.placement import fatbin
 from cudaext_gdb import process, trial, trial_program
 from cudaext_gdb.guest import say, sentence
 from cudaext_gdb.session import current

@@ -139,7 +139,7 @@ def forget_cached_state() -> None:
 
 def rename() -> Position | None:
     """Name gdb's thread after the focus, for `info threads` and front ends."""
-    from cudaext.render import printable
+    from cudaext.text import printable
 
     now = position()
     name = f"{now.kernel[:60]} block {show(now.block)} thread {show(now.thread)}" if now else "GPU"

@@ -2,7 +2,7 @@
 
 import gdb
 
-from cudaext.linespec import last_identifier
+from cudaext.placement.linespec import last_identifier
 from cudaext_gdb.command import command
 from cudaext_gdb.guest import frames, gdb_major
 

@@ -7,7 +7,8 @@ import gdb
 
 from cudaext import _native
 from cudaext.coordinates import WORDS, Selection, merge_ranges
-from cudaext.render import format_ranges, plural
+from cudaext.report.render import format_ranges
+from cudaext.text import plural
 from cudaext_gdb import announce, focus, survey
 from cudaext_gdb.guest import say
 from cudaext_gdb.session import current

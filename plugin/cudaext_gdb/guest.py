@@ -60,7 +60,7 @@ def quoted(path: str) -> str:
 
 
 def _printable(text: str) -> str:
-    from cudaext.render import printable  # Not needed until there is something to say.
+    from cudaext.text import printable
 
     return "\n".join(printable(line) for line in text.split("\n"))
 

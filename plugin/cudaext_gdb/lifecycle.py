@@ -1,7 +1,6 @@
 """Follows a program from its start to its end, and brings the GPU in and out with it."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 
 import gdb
@@ -18,12 +17,11 @@ from cudaext_gdb.guest import (
     selection_kept,
     set_to,
     warn,
+    yield_to_ctrl_c,
 )
 from cudaext_gdb.session import current
 from cudaext_gdb.watch import Watch
 
-#: The largest that a gzipped dump may unpack to.
-MAX_UNPACKED = 64 << 30
 #: No process has this id, so no front end can signal one by mistake.
 _DUMP_PID = 2**22 + 1
 
@@ -276,15 +274,19 @@ def on_gdb_exiting(_: gdb.GdbExitingEvent) -> None:
 def open_dump(path: str) -> None:
     if current.state in ("live", "dormant"):
         raise gdb.GdbError('A CUDA program is being debugged. "kill" or "detach" it first.')
-    if not os.path.exists(path):  # A slip of the finger should not cost the dump that is open.
-        raise gdb.GdbError(f'Cannot open GPU core dump "{path}": No such file or directory.')
-    _finish()
-    if gdb.selected_inferior() == current.gpu:
-        select_inferior(first_inferior())
-    current.start_failure = current.late_fault = None
+    from cudaext import inputs
+
     try:
-        current.engine.open_dump(path, current.directory, MAX_UNPACKED)
-    except _native.Error as error:
+        with (
+            inputs.opened(path, yield_to_ctrl_c) as file,
+            file.dump_path(current.directory) as plain,
+        ):
+            _finish()  # Not sooner: a slip of the finger should not cost the dump that is open.
+            if gdb.selected_inferior() == current.gpu:
+                select_inferior(first_inferior())
+            current.start_failure = current.late_fault = None
+            current.engine.open_dump(plain)
+    except (_native.Error, inputs.InputError) as error:
         with as_gdb_errors():
             raise ValueError(f'Cannot open GPU core dump "{path}": {error}') from None
     with as_gdb_errors():

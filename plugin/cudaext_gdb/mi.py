@@ -3,7 +3,7 @@
 import gdb
 
 from cudaext.coordinates import parse_selection, show
-from cudaext.render import printable
+from cudaext.text import printable
 from cudaext_gdb import columns, filters, focus
 from cudaext_gdb.session import current
 

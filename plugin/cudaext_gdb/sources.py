@@ -120,7 +120,7 @@ def replacements(module: int, files: list[str]) -> dict[str, str]:
 
 def _choose(module: int, copies: list[str]) -> str | None:
     """Programs reuse names such as `kernel.cu`: take the newest text that has the kernels."""
-    from cudaext.linespec import last_identifier
+    from cudaext.placement.linespec import last_identifier
 
     kernels = [last_identifier(f.name) or "" for f in current.engine.functions(module) if f.kernel]
     if len(copies) == 1:

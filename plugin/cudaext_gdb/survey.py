@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import gdb
 
-from cudaext import _native, bytecode, expression
+from cudaext import _native
 from cudaext.coordinates import unflatten
+from cudaext.expr import bytecode, expression
 from cudaext_gdb import focus, scalars, scans
 from cudaext_gdb.compiler import ASK_GDB, Compiler
 from cudaext_gdb.guest import enclosing_function, frames, setting

@@ -5,7 +5,8 @@ import os
 
 import gdb
 
-from cudaext import _native, linespec
+from cudaext import _native
+from cudaext.placement import linespec
 from cudaext_gdb import breakpoints, settings, symbols
 from cudaext_gdb.breakpoints import Known
 from cudaext_gdb.commands.control import kernel_names

@@ -7,18 +7,23 @@ import io
 import math
 import os
 import re
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
-from cudaext import batch_run, report_file
-from cudaext.batch_attach import attach
-from cudaext.batch_dump import read_dump
-from cudaext.launcher import Interrupted, UsageError, held, plugin_path
-from cudaext.merge import SEVERITY, Merger, render_merged
-from cudaext.render import printable, render
-from cudaext.report import Outcome, Report, ReportError, load, rank_in, save
+from cudaext.batch import destination
+from cudaext.batch.attach import attach
+from cudaext.batch.dump import examine
+from cudaext.batch.launcher import ENDING_SIGNALS, Interrupted, UsageError, held, plugin_path
+from cudaext.batch.run import run
+from cudaext.batch.siblings import Siblings
+from cudaext.report import Outcome, Report, ReportError, save
+from cudaext.report.file import write
+from cudaext.report.merge import SEVERITY, Merger, render_merged
+from cudaext.report.render import render
+from cudaext.text import printable
 
 
 class Exit(enum.IntEnum):
@@ -39,8 +44,6 @@ _EXITS: dict[Outcome, Exit] = {
     "debugger-failure": Exit.DEBUGGER_FAILURE,
 }
 _SIGNAL_EXIT = 128
-_RANK_PATH = "cudaext-rank%r.json"
-_PLACEHOLDER = re.compile("%[rph%]")
 
 _EPILOG = """\
 exit codes: 0 clean, 1 program failure, 2 usage or unusable input, 3 GPU fault, 4 timeout,
@@ -106,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     add_grace(sub, 5, "detach after the timeout")
     sub.add_argument("pids", nargs="+", type=_pid, metavar="PID")
     sub = command("report", _report, "show or merge dumps and JSON reports", 120, give_up)
-    sub.add_argument("inputs", nargs="+", metavar="DUMP_OR_JSON")
+    sub.add_argument("inputs", nargs="+", metavar="DUMP_OR_JSON", help="- is standard input")
     commands.add_parser("gdbinit", help="print the gdb command that loads the plugin").set_defaults(
         handler=_gdbinit
     )
@@ -130,52 +133,52 @@ def _run(options: argparse.Namespace) -> int:
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         raise UsageError("name a program: cudaext run -- PROGRAM [ARGUMENT...]")
-    pattern = options.json
-    if pattern is None and rank_in(os.environ) is not None:
-        pattern = _RANK_PATH
-    _check_writable(pattern)
+    pattern = destination.default(os.environ) if options.json is None else options.json
+    destination.check(pattern, [shutil.which(program[0]) or "", *program[1:]], unknown="p")
+    siblings = Siblings.find(pattern, os.environ)
+
+    def keep(report: Report) -> bool:
+        try:
+            if pattern:
+                save(report, destination.expand(pattern, report))
+        except ReportError as error:
+            _complain(error)
+            return False
+        return True
+
     # A launcher's second SIGTERM must not come between the snapshot and its file.
-    with held(batch_run.SIGNALS):
-        report = batch_run.run(
-            program, gdb=options.gdb, timeout=options.timeout, grace=options.grace
-        )
+    with held(ENDING_SIGNALS):
+        report = run(
+            program, gdb=options.gdb, timeout=options.timeout, grace=options.grace,
+            siblings=siblings, keep=keep,
+        )  # fmt: skip
         code: int = _EXITS[report["outcome"]]
         if report["outcome"] == "snapshot" and report["signal"]:
             code = _SIGNAL_EXIT + signal.Signals[report["signal"]]
-        try:
-            if pattern:
-                save(report, _expand(pattern, report))
-        except ReportError as error:
-            _complain(error)
+        if not keep(report):
             code = code or Exit.DEBUGGER_FAILURE
     if report["outcome"] != "clean":
         who = "" if report["rank"] is None else f" rank {report['rank']}:"
         _write(sys.stderr, f"cudaext:{who} {printable(program[0])}\n{render(report)}")
+    if siblings and report["outcome"] not in ("clean", "snapshot"):
+        with held(ENDING_SIGNALS):
+            siblings.warn_and_wait()
     return code
 
 
 def _attach(options: argparse.Namespace) -> int:
-    def examine(name: str) -> Report:
+    def look_at(name: str) -> Report:
         return attach(pids[name], gdb=options.gdb, timeout=options.timeout, grace=options.grace)
 
     pids = {f"process {pid}": pid for pid in options.pids}
-    return _survey(list(pids), examine, options.json)
+    return _survey(list(pids), look_at, options.json, inputs=())
 
 
 def _report(options: argparse.Namespace) -> int:
-    def examine(path: str) -> Report:
-        if report_file.is_dump(path):
-            return read_dump(path, gdb=options.gdb, timeout=options.timeout)
-        return load(path)
+    def look_at(path: str) -> Report:
+        return examine(path, gdb=options.gdb, timeout=options.timeout)
 
-    for path in options.inputs if options.json and os.path.exists(options.json) else ():
-        if (
-            os.path.exists(path)
-            and os.path.samefile(path, options.json)
-            and report_file.is_dump(path)
-        ):
-            raise UsageError(f"--json would overwrite the dump {path}")
-    return _survey(options.inputs, examine, options.json)
+    return _survey(options.inputs, look_at, options.json, options.inputs)
 
 
 def _gdbinit(options: argparse.Namespace) -> int:
@@ -189,21 +192,32 @@ def _gdbinit(options: argparse.Namespace) -> int:
     return Exit.CLEAN
 
 
-def _survey(names: Sequence[str], examine: Callable[[str], Report], pattern: str | None) -> int:
+def _survey(
+    names: Sequence[str],
+    look_at: Callable[[str], Report],
+    pattern: str | None,
+    inputs: Sequence[str],
+) -> int:
     """Show the report of one input or the merger of several, going on past bad ones."""
-    _check_writable(pattern)
-    file_each = pattern is not None and (len(names) == 1 or _has_placeholder(pattern))
+    destination.check(pattern, inputs, unknown="rph")
+    file_each = pattern is not None and (len(names) == 1 or destination.has_placeholder(pattern))
+    merged_path = None if file_each else pattern and pattern.replace("%%", "%")
+    if merged_path and inputs:
+        destination.protect_report(merged_path, None)
     written: set[str] = set()
     merger = Merger()
     incomplete = False
     for name in names:
         try:
-            report = examine(name)
+            report = look_at(name)
             merger.add(name, report)
             if pattern and file_each:
-                path = _expand(pattern, report)
+                path = destination.expand(pattern, report)
                 if path in written:
                     raise ReportError(path, f"holds another report, so {name} is not written")
+                if inputs:
+                    destination.protect(path, inputs)
+                    destination.protect_report(path, report)
                 save(report, path)
                 written.add(path)
         except (UsageError, ReportError) as error:
@@ -213,8 +227,8 @@ def _survey(names: Sequence[str], examine: Callable[[str], Report], pattern: str
     reports = [group["report"] for group in merged["groups"]]
     if reports:
         _write(sys.stdout, render(reports[0]) if len(names) == 1 else render_merged(merged))
-        if pattern and not file_each:
-            report_file.write(merged, pattern.replace("%%", "%"))
+        if merged_path:
+            write(merged, merged_path)
     return Exit.USAGE if incomplete else _worst(report["outcome"] for report in reports)
 
 
@@ -222,43 +236,19 @@ def _worst(outcomes: Iterable[Outcome]) -> Exit:
     return _EXITS[min(outcomes, key=SEVERITY.index)]
 
 
-def _has_placeholder(pattern: str) -> bool:
-    return any(match != "%%" for match in _PLACEHOLDER.findall(pattern))
-
-
-def _expand(pattern: str, report: Report) -> str:
-    # The host may come from a file, and must not choose the directory.
-    host = re.sub(r"^\.|[^\w.-]", "_", report["host"], flags=re.ASCII)
-    values = {"%r": report["rank"], "%p": report["pid"], "%h": host, "%%": "%"}
-    return _PLACEHOLDER.sub(
-        lambda match: "none" if values[match[0]] is None else str(values[match[0]]), pattern
-    )
-
-
-def _check_writable(pattern: str | None) -> None:
-    """Refuse a hopeless --json now, and not at the end of a long job."""
-    if pattern is None:
-        return
-    if not pattern or os.path.isdir(pattern):
-        raise UsageError(f'--json needs the name of a file, not "{pattern}"')
-    if os.path.exists(pattern) and not os.path.isfile(pattern):
-        return
-    directory = os.path.dirname(pattern) or "."
-    if "%" not in directory and not (os.path.isdir(directory) and os.access(directory, os.W_OK)):
-        raise UsageError(f"cannot write {pattern}: {directory} is not a writable directory")
-
-
 def _complain(error: Exception) -> None:
     _write(sys.stderr, f"cudaext: {printable(str(error))}")
 
 
 def _write(stream: TextIO | None, text: str) -> None:
-    """Write a line in one piece, as ranks share a terminal. A reader may have gone."""
+    """Write a line in one piece, as ranks share a terminal. Its reader may have gone, or its disk
+    be full, and neither may change the exit code.
+    """
     if stream is None:
         return
     try:
         stream.write(text + "\n")
         stream.flush()
-    except BrokenPipeError:
+    except OSError:
         # Python flushes again on exit, and would then change the exit code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cudaext.report import Range
+    from cudaext.report.schema import Range
 
 Dim3 = tuple[int, int, int]
 #: What was given after each word; None if the word stood alone.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from cudaext.render import printable
+from cudaext.text import printable
 
 #: A longer cell, such as a template's name, juts out instead of widening every row.
 _WIDEST = 48

@@ -1,7 +1,6 @@
 # The libraries and headers that native/ needs.
 
 find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
 find_library(CUDAEXT_ELF_LIBRARY elf)
 find_library(CUDAEXT_DWARF_LIBRARY dwarf)
 find_path(CUDAEXT_DWARF_INCLUDE libdwarf.h PATH_SUFFIXES libdwarf-2 libdwarf-0 libdwarf)

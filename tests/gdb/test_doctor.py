@@ -28,7 +28,7 @@ def test_a_good_set_up_passes_before_and_during_a_run(live):
 @pytest.mark.parametrize(
     ("settings", "subject", "remedy"),
     [
-        ({"revision": 100}, "debugger API", "Upgrade to driver"),
+        ({"version": "12.3"}, "debugger API", "Upgrade to driver"),
         ({"fail": "initialize:1"}, "devices", "nvidia-smi"),
         ({"stall": "initialize:1"}, "devices", "did not answer"),
     ],

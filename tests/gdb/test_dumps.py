@@ -102,6 +102,7 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(offline):
             packed[:500] + b"\xa5" * 500 + packed[1000:],
             "is cut short",
         ),
+        "dump.zst": (b"\x28\xb5\x2f\xfd" + whole[:99], "zstd"),
         "text.gz": (gzip.compress(b"Not a dump.\n" * 20), "not an ELF file"),
     }
     for name, (contents, _) in files.items():
@@ -113,7 +114,7 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(offline):
         host_program(offline.folder).name: "not a GPU core dump",
         "missing": "No such file",
         "folder": "not a regular file",
-        "pipe": "not a regular file",
+        "pipe": "empty",
     }
     log = offline.batch(
         None,

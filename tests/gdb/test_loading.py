@@ -162,7 +162,7 @@ def test_with_no_driver_the_host_is_debugged_and_the_exit_says_why(offline):
 @pytest.mark.parametrize(
     ("settings", "cause", "remedy"),
     [
-        ({"revision": 100}, "too old", "Upgrade"),
+        ({"version": "12.3"}, "too old", "Upgrade"),
         ({"init_result": 0x18}, "drives a display", "CUDA_VISIBLE_DEVICES"),
     ],
     ids=["old", "display"],

@@ -61,8 +61,8 @@ TEST(Cfi, RulesTakeEffectAtTheirAddress) {
   const UnwindRow row = frames.row(kStart + 16).value();
   EXPECT_EQ(row.cfa_base, reg(1));
   EXPECT_EQ(row.cfa_offset, 32);
-  EXPECT_THAT(row.rules.at(reg(16)), FieldsAre(Rule::kSaved, -8));
-  EXPECT_THAT(row.rules.at(reg(20)), FieldsAre(Rule::kMoved, reg(2).code));
+  EXPECT_THAT(row.rules.at(reg(16)), FieldsAre(Rule::kSaved, -8, Home{}));
+  EXPECT_THAT(row.rules.at(reg(20)), FieldsAre(Rule::kMoved, reg(2).code, Home{}));
   EXPECT_EQ(frames.row(kStart + 32)->rules.at(reg(16)).kind, Rule::kSame);
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "matchers.h"
+#include "support/dump_file.h"
 #include "support/made_inputs.h"
 #include "support/real_dumps.h"
 
@@ -12,7 +13,7 @@ namespace {
 constexpr LaneId kLane = {SmallDump::kWarp, 1};
 
 std::string refusal(const Bytes& file) {
-  return complaint([&] { return Dump(file).devices(); });
+  return complaint([&] { return Dump(file_of(file)).devices(); });
 }
 
 TEST(Dump, DescribesTheDeviceAndLaunchOfSaxpy) {
@@ -72,10 +73,10 @@ TEST(Dump, ReadsTheEntrySizesOfOlderAndNewerDrivers) {
   for (const auto entries : {SmallDump::kCurrent, SmallDump::kOldest, SmallDump::kLonger}) {
     SCOPED_TRACE(entries);
     const Bytes file = SmallDump{.entries = entries}.build();
-    Dump dump(file);
+    Dump dump(file_of(file));
     EXPECT_EQ(dump.devices().at(0).name, "Small GPU");
     EXPECT_EQ(dump.contexts().at(0).host_thread, 1234U);
-    EXPECT_FALSE(dump.grid(0, 7).clustered);
+    EXPECT_FALSE(dump.grid(0, 7).clustered());
     const Warp warp = dump.warp(SmallDump::kWarp).value();
     EXPECT_EQ(warp.block, (Dim3{2, 0, 0}));
     EXPECT_EQ(warp.first_thread, 32U);
@@ -91,7 +92,7 @@ TEST(Dump, ReadsTheEntrySizesOfOlderAndNewerDrivers) {
 
 TEST(Dump, ReadsEachSpaceDirectlyAndThroughGenericAddresses) {
   const Bytes file = SmallDump{}.build();
-  Dump dump(file);
+  Dump dump(file_of(file));
   const auto word = [&](Space space, u64 at) { return dump.read_value<u32>(kLane, space, at); };
   EXPECT_EQ(word(Space::kGlobal, SmallDump::kGlobal + 4), 2U);
   EXPECT_EQ(word(Space::kGeneric, SmallDump::kGlobal + 4), 2U);
@@ -105,7 +106,7 @@ TEST(Dump, ReadsEachSpaceDirectlyAndThroughGenericAddresses) {
 
 TEST(Dump, GlobalReadCrossesAdjacentSectionsButNotTheirEnds) {
   const Bytes file = SmallDump{}.build();
-  Dump dump(file);
+  Dump dump(file_of(file));
   EXPECT_EQ(dump.read_value<u64>({}, Space::kGlobal, SmallDump::kGlobal + 4), 0x3'0000'0002U);
   EXPECT_THROW(dump.read_value<u64>({}, Space::kGlobal, SmallDump::kGlobal + 12), Unavailable);
   EXPECT_THROW(dump.read_value<u64>({}, Space::kGlobal, SmallDump::kGlobal - 4), Unavailable);
@@ -114,8 +115,9 @@ TEST(Dump, GlobalReadCrossesAdjacentSectionsButNotTheirEnds) {
 
 TEST(Dump, SkippedMemoryIsUnavailableAndNeverZero) {
   const Bytes file = SmallDump{.with_memory = false}.build();
-  Dump dump(file);
-  EXPECT_FALSE(dump.has_global_memory());
+  Dump dump(file_of(file));
+  for (const Space space : {Space::kGlobal, Space::kShared, Space::kLocal})
+    EXPECT_EQ(dump.presence(kLane, space, 0), Presence::kUnknown);
   EXPECT_THROW(dump.read_value<u32>(kLane, Space::kGlobal, SmallDump::kGlobal), Unavailable);
   EXPECT_THROW(dump.read_value<u32>(kLane, Space::kShared, 0), Unavailable);
   EXPECT_THROW(dump.read_value<u32>(kLane, Space::kLocal, SmallDump::kStack), Unavailable);
@@ -123,7 +125,7 @@ TEST(Dump, SkippedMemoryIsUnavailableAndNeverZero) {
 
 TEST(Dump, RegistersBelongToALaneAndUniformOnesToItsWarp) {
   const Bytes file = SmallDump{}.build();
-  Dump dump(file);
+  Dump dump(file_of(file));
   const LaneId other = {SmallDump::kWarp, 0};
   EXPECT_EQ(dump.register_count(kLane.warp, RegisterFile::kGeneral), 2U);
   EXPECT_EQ(dump.read_register(kLane, RegisterFile::kGeneral, 1), 101U);
@@ -135,18 +137,28 @@ TEST(Dump, RegistersBelongToALaneAndUniformOnesToItsWarp) {
 
 TEST(Dump, StackIsInnermostFirstWithoutTheDriversFrames) {
   const Bytes file = SmallDump{.call_depth = 3, .driver_frames = 1}.build();
-  EXPECT_THAT(Dump(file).return_addresses(kLane),
+  EXPECT_THAT(Dump(file_of(file)).return_addresses(kLane),
               ElementsAre(SmallDump::kPc + 32, SmallDump::kPc + 48));
 }
 
 TEST(Dump, StackIsCutAtTheDepthLimit) {
   const Bytes file = SmallDump{.call_depth = Dump::kMaxCallDepth + 10}.build();
-  EXPECT_EQ(Dump(file).return_addresses(kLane).size(), Dump::kMaxCallDepth);
+  EXPECT_EQ(Dump(file_of(file)).return_addresses(kLane).size(), Dump::kMaxCallDepth);
+}
+
+TEST(Dump, OverwritingItsFileGivesAnErrorAndNeverOtherBytes) {
+  const Descriptor file = file_of(SmallDump{}.build());
+  Dump dump(Descriptor(dup(file.get()), "dup"));
+  ASSERT_EQ(ftruncate(file.get(), 0), 0);
+  EXPECT_THAT(
+      complaint<AccessFailed>([&] { dump.read_register(kLane, RegisterFile::kGeneral, 1); }),
+      HasSubstr("overwritten"));
+  EXPECT_EQ(dump.presence(kLane, Space::kShared, 0), Presence::kUnknown);
 }
 
 TEST(Dump, CannotBeChanged) {
   const Bytes file = SmallDump{}.build();
-  Dump dump(file);
+  Dump dump(file_of(file));
   EXPECT_THROW(dump.write_register(kLane, RegisterFile::kGeneral, 0, 1), Unavailable);
   EXPECT_THROW(dump.write(kLane, Space::kGlobal, SmallDump::kGlobal, Bytes{1}), Unavailable);
 }
@@ -154,7 +166,8 @@ TEST(Dump, CannotBeChanged) {
 TEST(Dump, DamagedModuleCostsAComplaintAndNotTheDump) {
   const Bytes file = SmallDump{.module = Bytes(100, 'x')}.build();
   Catalog catalog;
-  EXPECT_THAT(Dump(file).add_modules(catalog), ElementsAre(HasSubstr("module 0xa is left out")));
+  EXPECT_THAT(Dump(file_of(file)).add_modules(catalog),
+              ElementsAre(HasSubstr("module 0xa is left out")));
   EXPECT_THAT(catalog.modules(), IsEmpty());
 }
 

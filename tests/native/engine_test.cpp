@@ -3,6 +3,7 @@
 #include "matchers.h"
 #include "support/dump_file.h"
 #include "support/remote_client.h"
+#include "support/scratch_directory.h"
 #include "symbols/host_abi.h"
 
 namespace cudaext::test {

@@ -33,11 +33,11 @@ struct Lane {
       Reader reader(bytes, "the code");
       return std::optional(sass::Instruction(reader, architecture));
     };
-    return {decode, {0, 16 * (code.size() + 1)}, architecture};
+    return {decode, {0, 16 * (code.size() + 1)}};
   }
   History::Now now() const {
-    const auto read_register = [this](History::File file, u32 number) -> History::Word {
-      if (file != History::kGeneral || !registers.contains(number)) return {};
+    const auto read_register = [this](sass::File file, u32 number) -> History::Word {
+      if (file != sass::File::kGeneral || !registers.contains(number)) return {};
       return registers.at(number);
     };
     const auto read_constant = [](u32 bank, u32 offset) -> History::Word {
@@ -47,7 +47,7 @@ struct Lane {
     return {16 * code.size(), read_register, read_constant, {{0x21, 3}}};
   }
   History::Word before_last(u32 number) const {
-    return history().before(now(), 16 * (code.size() - 1), History::kGeneral, number);
+    return history().before(now(), 16 * (code.size() - 1), sass::File::kGeneral, number);
   }
 
   Code code;
@@ -63,7 +63,7 @@ TEST(History, RegisterSurvivesTheFenceInWhichAStoreFaults) {
   constexpr Line kMembar{0x7992, 0x5000};
   constexpr Line kErrbar{0x79ab, 0};
   const Lane lane{{kNop, kMembar, kErrbar}, {{2, 42}}};
-  EXPECT_EQ(lane.history().before(lane.now(), 0, History::kGeneral, 2), 42U);
+  EXPECT_EQ(lane.history().before(lane.now(), 0, sass::File::kGeneral, 2), 42U);
 }
 
 TEST(History, UniformRegisterThatWasOverwrittenIsNotRead) {
@@ -72,8 +72,8 @@ TEST(History, UniformRegisterThatWasOverwrittenIsNotRead) {
   for (const Line& line : {kNop, kCopy, kReduce}) {
     const Lane lane{{line}};
     History::Now now = lane.now();
-    now.read_register = [](History::File, u32) { return 42U; };
-    EXPECT_EQ(lane.history().before(now, 0, History::kUniform, 4).has_value(), line == kNop);
+    now.read_register = [](sass::File, u32) { return 42U; };
+    EXPECT_EQ(lane.history().before(now, 0, sass::File::kUniform, 4).has_value(), line == kNop);
   }
 }
 
@@ -81,7 +81,7 @@ TEST(History, RegisterThatADetourMayHaveWrittenIsNotRead) {
   const Lane lane{{kSeven, kNop, kSkipIf, kNop, kNine, kBack}, {{2, 9}}};
   History::Now now = lane.now();
   now.pc = 3 * 16;
-  EXPECT_EQ(lane.history().before(now, 16, History::kGeneral, 2), 7U);
+  EXPECT_EQ(lane.history().before(now, 16, sass::File::kGeneral, 2), 7U);
 }
 
 TEST(History, AddressThatALoadOverwroteIsComputedAgain) {
@@ -101,7 +101,7 @@ TEST(History, RegisterSurvivesALoopThatLeavesItAlone) {
   const Lane lane{{kNop, kNop, kNop, kBack}, {{2, 42}}};
   History::Now now = lane.now();
   now.pc = 2 * 16;
-  EXPECT_EQ(lane.history().before(now, 0, History::kGeneral, 2), 42U);
+  EXPECT_EQ(lane.history().before(now, 0, sass::File::kGeneral, 2), 42U);
 }
 
 TEST(History, CarryReachesTheHighWord) {
@@ -146,7 +146,7 @@ TEST(History, NothingIsGuessed) {
         Code{kSeven, kCall, kLoad}, Code{kAddLow, kLoad}}) {
     EXPECT_EQ(Lane{code}.before_last(2), std::nullopt) << testing::PrintToString(code);
   }
-  EXPECT_EQ((Lane{.code = {kSeven, kLoad}, .architecture = 100}.before_last(2)), std::nullopt);
+  EXPECT_EQ((Lane{.code = {kSeven, kLoad}, .architecture = 200}.before_last(2)), std::nullopt);
 }
 
 }  // namespace

@@ -43,12 +43,12 @@ TEST(LargeDump, IsOpenedAndReadAtItsFarEndWithoutBeingLoaded) {
   constexpr u64 kStart = 0x100'0000'0000;
   constexpr u64 kSize = u64{6} << 30;
   constexpr u64 kLast = 0x0123'4567'89ab'cdef;
-  const Descriptor file = dump_file("call_fault");
+  Descriptor file = dump_file("call_fault");
   add_sparse_memory(file, kStart, kSize, kLast);
 
   const u64 before = peak_resident();
   Workspace workspace;
-  Target target(workspace, file);
+  Target target(workspace, std::move(file));
   const auto word = [&](u64 at) { return target.device().read_value<u64>({}, Space::kGlobal, at); };
   EXPECT_TRUE(target.fault().has_value());
   EXPECT_EQ(word(kStart + kSize - 8), kLast);

@@ -70,7 +70,7 @@ std::string describe(const Access& access) {
     text += "R" + std::to_string(access.base) + (access.wide_base ? ".64" : "");
   }
   if (access.shift != 0) text += "<<" + std::to_string(access.shift);
-  if (access.uniform != sass::kZeroUniform) text += "+UR" + std::to_string(access.uniform);
+  if (access.uniform) text += "+UR" + std::to_string(*access.uniform);
   if (access.offset != 0) text += "+" + hex(access.offset);
   if (access.destination != sass::kZeroRegister)
     text += " -> R" + std::to_string(access.destination);

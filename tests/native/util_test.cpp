@@ -100,12 +100,8 @@ class Files : public testing::Test {
     write_file(directory + "/file", contents);
     return directory + "/file";
   }
-  Bytes unpack(const std::string& path, u64 limit = 1 << 30) const {
-    const MappedFile file(open_unpacked(path, directory, limit, [] {}));
-    return {file.bytes().begin(), file.bytes().end()};
-  }
-  static Bytes gzipped() {
-    const MappedFile file(open_file(dump_path("jit_triton")));
+  static Bytes contents_of(const std::string& path) {
+    const MappedFile file(open_file(path));
     return {file.bytes().begin(), file.bytes().end()};
   }
 
@@ -118,53 +114,24 @@ TEST_F(Files, AreWrittenForTheirOwnerAlone) {
             perms::owner_read | perms::owner_write);
 }
 
-TEST_F(Files, PlainOneIsMappedWhateverTheLimit) {
-  EXPECT_THAT(unpack(create(Bytes{1, 2, 3}), 1), ElementsAre(1, 2, 3));
-}
-
-TEST_F(Files, GzippedOneIsUnpackedAndLeavesNothingBehind) {
-  const Bytes plain = unpack(dump_path("jit_triton"));
-  EXPECT_EQ(Dump(plain).devices().at(0).architecture, "sm_90");
-  EXPECT_TRUE(std::filesystem::is_empty(directory));
-}
-
-TEST_F(Files, UnpackingStopsAtTheLimit) {
-  EXPECT_THAT(complaint([&] { unpack(dump_path("saxpy"), 2 << 20); }), HasSubstr("limit of 2 MiB"));
-  EXPECT_TRUE(std::filesystem::is_empty(directory));
-}
-
-TEST_F(Files, UnpackingCanBeCancelled) {
-  const auto cancel = [] { throw Error("cancelled"); };
-  EXPECT_EQ(
-      complaint<Error>([&] { open_unpacked(dump_path("saxpy"), directory, 1 << 30, cancel); }),
-      "cancelled");
-}
-
-TEST_F(Files, CutGzipIsRefused) {
-  Bytes data = gzipped();
-  data.resize(data.size() / 2);
-  EXPECT_THAT(complaint([&] { unpack(create(data)); }), HasSubstr("cut short or damaged"));
-}
-
-TEST_F(Files, GzipWithAWrongChecksumIsRefused) {
-  Bytes data = gzipped();
-  data[data.size() - 8] ^= 1;
-  EXPECT_THAT(complaint([&] { unpack(create(data)); }), HasSubstr("cut short or damaged"));
+TEST_F(Files, AreMappedWhole) {
+  EXPECT_THAT(contents_of(create(Bytes{1, 2, 3})), ElementsAre(1, 2, 3));
 }
 
 TEST_F(Files, EmptyOneIsRefused) {
-  EXPECT_EQ(complaint([&] { unpack(create({})); }), "the file is empty");
+  EXPECT_EQ(complaint([&] { contents_of(create({})); }), "the file is empty");
 }
 
 TEST_F(Files, MissingOneGivesTheSystemsReason) {
-  EXPECT_THAT(complaint<Error>([&] { unpack(directory + "/missing"); }), HasSubstr("No such file"));
+  EXPECT_THAT(complaint<Error>([&] { contents_of(directory + "/missing"); }),
+              HasSubstr("No such file"));
 }
 
 TEST_F(Files, FifoAndDirectoryAreRefusedWithoutBlocking) {
   const std::string fifo = directory + "/fifo";
   ASSERT_EQ(mkfifo(fifo.c_str(), 0600), 0);
-  EXPECT_THAT(complaint<Error>([&] { unpack(fifo); }), HasSubstr("not a regular file"));
-  EXPECT_THAT(complaint<Error>([&] { unpack(directory); }), HasSubstr("not a regular file"));
+  EXPECT_THAT(complaint<Error>([&] { contents_of(fifo); }), HasSubstr("not a regular file"));
+  EXPECT_THAT(complaint<Error>([&] { contents_of(directory); }), HasSubstr("not a regular file"));
 }
 
 }  // namespace

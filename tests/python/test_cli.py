@@ -1,11 +1,13 @@
 """The parts of the command line that need no gdb."""
 
+import gzip
 import json
 import os
 from pathlib import Path
 
 import pytest
 
+from cudaext.batch import destination
 from cudaext.cli import main
 from cudaext.report import load, new_report, save
 
@@ -86,3 +88,55 @@ def test_placeholders_are_filled_and_stay_in_the_directory():
 def test_one_report_does_not_overwrite_another():
     assert main(["report", "--json", "%r", saved("a", rank=0, pid=1), saved("b", rank=0)]) == 2
     assert load("0")["pid"] == 1
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_pattern_after_json_does_not_overwrite_the_first_report(ranks, capsys):
+    names = [saved(f"rank{rank}.json", rank=rank) for rank in range(ranks)]
+    assert main(["report", "--json", *names]) == 2
+    assert "would overwrite the report in rank0.json" in capsys.readouterr().err
+    assert load("rank0.json")["rank"] == 0
+
+
+def test_an_earlier_output_is_overwritten():
+    for _ in range(2):
+        assert main(["report", "--json", "one", saved("a", rank=1)]) == 0
+        assert main(["report", "--json", "all", "a", saved("b", rank=2)]) == 0
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["report", "--json", "a", "a"],
+        ["report", "--json", "link", "a"],
+        ["report", "--json", "%r", "7"],
+        ["report", "--json", "dump.gz", "a"],
+        ["run", "--json", "./script", "./script"],
+        ["run", "--json", "script", "--", "sh", "script"],
+        ["run", "--json", "dump.gz", "true"],
+    ],
+)
+def test_no_input_or_dump_is_overwritten(arguments, capsys):
+    os.symlink(saved("a", pid=1), "link")
+    saved("7", rank=7)
+    Path("dump.gz").write_bytes(gzip.compress(b"\x7fELF" + bytes(100)))
+    Path("script").write_text("#!/bin/sh\n")
+    Path("script").chmod(0o755)
+    before = {path: path.stat().st_ino for path in Path().iterdir()}
+    assert main(arguments) == 2
+    assert "would overwrite" in capsys.readouterr().err
+    assert {path: path.stat().st_ino for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("pattern", ["out%r/r.json", "absent/%p/r.json", "%h/r.json", "dangling"])
+def test_a_missing_folder_is_found_before_the_job_starts(pattern, capsys):
+    os.symlink("absent/r.json", "dangling")
+    assert main(["run", "--json", pattern, "--", "touch", "started"]) == 2
+    assert "not a writable directory" in capsys.readouterr().err
+    assert not os.path.exists("started")
+
+
+def test_each_task_of_an_array_job_has_its_own_report():
+    assert destination.default({"SLURM_PROCID": "0"}) == "cudaext-rank%r.json"
+    array = {"SLURM_PROCID": "0", "SLURM_ARRAY_TASK_ID": "12"}
+    assert destination.default(array) == "cudaext-rank%r-task12.json"

@@ -1,6 +1,8 @@
 """`cudaext run` and `attach` on programs without CUDA, with a real gdb and with broken ones."""
 
+import gzip
 import json
+import lzma
 import os
 import pty
 import select
@@ -14,8 +16,9 @@ from pathlib import Path
 import pytest
 
 import cudaext
-from cudaext import processes
+from cudaext.batch import processes
 from cudaext.report import RANK_VARIABLES, load
+from harness import dump
 
 CUDAEXT = [sys.executable, "-m", "cudaext"]
 PATIENCE = 60
@@ -34,6 +37,16 @@ static void count(int number) { ++caught; }
 static void *idle(void *unused) { for (;;) pause(); }
 static void crash(void) { *(volatile int *)0 = 1; }
 
+static pthread_barrier_t together;
+static void *crash_together(void *unused) { pthread_barrier_wait(&together); crash(); }
+
+static void stampede(void) {
+  pthread_t thread;
+  pthread_barrier_init(&together, 0, 20);
+  for (int i = 0; i < 19; ++i) pthread_create(&thread, 0, crash_together, 0);
+  crash_together(0);
+}
+
 static void serve(void) {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   pthread_t thread;
@@ -45,6 +58,7 @@ static void serve(void) {
 
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "crash")) crash();
+  if (!strcmp(argv[1], "stampede")) stampede();
   if (!strcmp(argv[1], "raise")) raise(atoi(argv[2]));
   if (!strcmp(argv[1], "catch")) {
     for (int i = 2; i < argc; ++i) { signal(atoi(argv[i]), count); raise(atoi(argv[i])); }
@@ -313,7 +327,7 @@ def test_missing_gdb_is_a_debugger_failure(monkeypatch):
 
 
 def test_dump_that_hangs_gdb_times_out():
-    Path("dump").write_bytes(b"\x7fELF")
+    Path("dump").write_bytes(gzip.decompress(dump("hang").read_bytes()))
     gdb = script("gdb", "sleep 600")
     assert command("report", "--gdb", gdb, "--timeout", 0.3, "dump").returncode == 4
 
@@ -330,3 +344,69 @@ def test_gdbinit_line_loads_the_plugin():
     check = "python import cudaext_gdb.batch"
     gdb = [os.environ.get("GDB", "gdb"), "-nx", "-batch", "-x", "init", "-ex", check]
     subprocess.run(gdb, check=True, timeout=PATIENCE)
+
+
+def test_threads_that_crash_together_keep_their_report(program):
+    for _ in range(6):
+        assert command("run", "--json", "r.json", "--", program, "stampede").returncode == 1
+        assert load("r.json")["signal"] == "SIGSEGV"
+        assert "crash" in functions(load("r.json"))
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "job.log"])
+def test_json_on_standard_output_is_added_to_the_log(name):
+    Path("job.log").write_text("earlier\n")
+    with open("job.log", "a") as log:
+        subprocess.run([*CUDAEXT, "run", "--json", name, "echo", "mine"], stdout=log, check=True)
+    earlier, mine, report = Path("job.log").read_text().splitlines()
+    assert (earlier, mine, json.loads(report)["outcome"]) == ("earlier", "mine", "clean")
+
+
+def test_a_job_that_cleans_tmpdir_keeps_its_report(program):
+    done = command("run", "--", "sh", "-c", 'rm -rf "$TMPDIR"/*; exec "$0" crash', program)
+    assert (done.returncode, b"crash at" in done.stderr) == (1, True)
+
+
+def test_a_tmpdir_that_cannot_be_used_is_passed_over(monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/proc")  # It has no room.
+    assert command("report", dump("call_fault")).returncode == 3
+
+
+def test_a_full_stderr_does_not_change_the_exit_code():
+    with open("/dev/full", "w") as full:
+        line = [*CUDAEXT, "run", "--timeout", "1", "--", "sleep", "60"]
+        assert subprocess.run(line, stderr=full, timeout=PATIENCE).returncode == 4
+        line = [*CUDAEXT, "report", dump("call_fault")]
+        assert subprocess.run(line, stdout=full, stderr=full, timeout=PATIENCE).returncode == 3
+
+
+@pytest.mark.parametrize("name", ["SIGQUIT", "SIGXCPU", "SIGALRM"])
+def test_any_ending_signal_leaves_a_report_and_nothing_else(program, start, name):
+    child = start(*CUDAEXT, "run", "--json", "r.json", "--", program, "serve")
+    pid = read_line(child)
+    child.send_signal(signal.Signals[name])
+    assert child.wait(PATIENCE) == 128 + signal.Signals[name]
+    assert (load("r.json")["signal"], "serve" in functions(load("r.json"))) == (name, True)
+    assert gone(pid)
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_dump_comes_through_standard_input(name):
+    packed = lzma.compress(gzip.decompress(dump("call_fault").read_bytes()), preset=0)
+    done = command("report", name, input=packed)
+    assert (done.returncode, b"thread (9,0,0)" in done.stdout) == (3, True)
+
+
+def test_open_mpi_may_kill_the_other_ranks_as_soon_as_one_fails(program, start, tmp_path):
+    def rank(number, mode):
+        job = {"PMIX_NAMESPACE": "j@1", "OMPI_COMM_WORLD_SIZE": "2", "TMPDIR": str(tmp_path)}
+        env = {**os.environ, **job, "OMPI_COMM_WORLD_RANK": str(number)}
+        return start(*CUDAEXT, "run", "--", program, mode, env=env)
+
+    healthy = rank(0, "serve")
+    read_line(healthy)
+    assert rank(1, "crash").wait(PATIENCE) == 1
+    assert answers(healthy)
+    healthy.kill()
+    assert "serve" in functions(load("cudaext-rank0.json"))
+    assert not list(Path().glob(".cudaext-*"))

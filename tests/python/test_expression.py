@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from cudaext import bytecode
-from cudaext.bytecode import Op, Unsupported
-from cudaext.expression import Node, changes_state, parse
+from cudaext.expr import bytecode
+from cudaext.expr.bytecode import Op, Unsupported
+from cudaext.expr.expression import Node, changes_state, parse
 
 LISTING = """Scope: 0x10
 Reg mask: 00

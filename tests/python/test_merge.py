@@ -1,7 +1,7 @@
 """Grouping the reports of many ranks."""
 
-from cudaext.merge import Merger, render_merged
 from cudaext.report import new_report
+from cudaext.report.merge import Merger, render_merged
 
 
 def frame(function, line=None, offset=0):

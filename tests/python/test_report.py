@@ -1,15 +1,20 @@
 """Reports on disk and as text."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 import random
+import tarfile
+from pathlib import Path
 
 import pytest
 
-from cudaext import report_file
-from cudaext.render import format_frame, format_ranges, printable, render, render_fault
 from cudaext.report import RANK_VARIABLES, ReportError, load, new_report, rank_in, save
+from cudaext.report import file as report_file
+from cudaext.report.render import format_frame, format_ranges, render, render_fault
+from cudaext.text import printable
 
 
 def frame(function, line=None, offset=None):
@@ -119,6 +124,21 @@ def test_saved_report_loads_unchanged(tmp_path, name):
     assert os.listdir(tmp_path) == [name]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress])
+def test_report_loads_as_editors_and_archivers_leave_it(tmp_path, encoding, pack):
+    report = {**hang(), "program": "/home/josé/a"}
+    (tmp_path / "r").write_bytes(pack(json.dumps(report, ensure_ascii=False).encode(encoding)))
+    assert load(tmp_path / "r") == report
+
+
+def test_report_of_the_first_release_loads_whole():
+    path = Path(__file__).parents[1] / "reports/a0dbf2b.json"
+    report = load(path)
+    assert report == json.loads(path.read_text())
+    assert "Illegal address in kernel reduce, block (1,0,0) thread (9,0,0)" in render(report)
+
+
 def test_failed_save_names_the_file(tmp_path):
     with pytest.raises(ReportError, match=r"r\.json: cannot write"):
         save(hang(), tmp_path / "absent" / "r.json")
@@ -133,8 +153,13 @@ BAD_FILES = {
     "not valid JSON": changed()[:50],
     "nested too deeply|not valid JSON": b"[" * 500_000,
     "not a report": b"[]",
-    "damaged gzip data": gzip.compress(changed())[:40],
-    "xz -d": b"\xfd7zXZ\0",
+    "gzip data is cut short": gzip.compress(changed())[:40],
+    "xz data is cut short": lzma.compress(changed())[:40],
+    "zstd -d": b"\x28\xb5\x2f\xfd" + bytes(20),
+    "bzip2 -d": bz2.compress(changed()),
+    "zip archive": b"PK\x03\x04" + bytes(20),
+    "tar archive": gzip.compress(tarfile.TarInfo("r.json").tobuf()),
+    "a merged report": changed(schema="cudaext.merged"),
     "version 2 is newer": changed(version=2),
     "rank must be a 64-bit integer": changed(rank=True),
     r"fault\.block must be a list of 3": changed(fault=fault(block=[1])),
@@ -151,9 +176,9 @@ def test_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, monkeypatch, 
         load(tmp_path / "bad")
 
 
-def test_pipe_is_refused_without_waiting(tmp_path):
+def test_pipe_with_no_writer_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(ReportError, match="not a regular file"):
+    with pytest.raises(ReportError, match="empty"):
         load(tmp_path / "pipe")
 
 

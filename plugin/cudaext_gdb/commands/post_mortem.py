@@ -69,8 +69,8 @@ def report(argument: str) -> None:
     Usage: cuda report [--json FILE]
     Threads that wait at a barrier are shown with those they wait for. With --json, the report is
     also written to FILE (the rest of the line); docs/report-schema.md describes it."""
-    from cudaext.render import render
     from cudaext.report import ReportError, save
+    from cudaext.report.render import render
     from cudaext_gdb import reporting
 
     option, _, path = argument.partition(" ")
@@ -90,7 +90,7 @@ def report(argument: str) -> None:
 @command("cuda launch-site")
 def launch_site(argument: str) -> None:
     """Show the host stack that launched the focused kernel."""
-    from cudaext.render import format_frame
+    from cudaext.report.render import format_frame
     from cudaext_gdb import focus, reporting
 
     refuse_arguments("cuda launch-site", argument)

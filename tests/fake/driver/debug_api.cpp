@@ -9,6 +9,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdio>
+#include <random>
 #include <thread>
 
 #include "driver/client.h"
@@ -16,7 +17,7 @@
 namespace fake {
 namespace {
 
-constexpr u32 kMajor = 13, kMinor = 0, kRevision = 163;
+constexpr u32 kRevision = 163;
 constexpr u64 kNoDeviceArgument = ~u64{0};
 
 std::atomic<CUDBGNotifyNewEventCallback41> callback = nullptr;
@@ -27,6 +28,12 @@ std::optional<u32> setting(const char* name) {
   const std::string value(environment(name));
   if (value.empty()) return {};
   return strtoul(value.c_str(), nullptr, 0);
+}
+
+std::pair<u32, u32> version() {
+  const std::string text(environment("FAKE_CUDA_VERSION"));
+  if (text.empty()) return {13, 0};
+  return {std::stoul(text), std::stoul(text.substr(text.find('.') + 1))};
 }
 
 /// Counts calls for a variable of the form ENTRY:N, where ENTRY may be *.
@@ -47,6 +54,16 @@ class Trigger {
   std::atomic<u64> calls_ = 0;
 };
 
+/// FAKE_CUDA_FLAKY=SEED fails one in eight reads of memory and of registers.
+bool is_flaky(std::string_view entry) {
+  static const std::optional<u32> seed = setting("FAKE_CUDA_FLAKY");
+  static std::mt19937 random(seed.value_or(0));
+  const bool reads = entry.starts_with("read") &&
+                     (entry.ends_with("Memory") || entry.find("Register") != std::string::npos ||
+                      entry.ends_with("Predicates"));
+  return seed && reads && random() % 8 == 0;
+}
+
 /// What happens to a call before the daemon hears of it.
 CUDBGResult admit(std::string_view entry) {
   static Trigger failure("FAKE_CUDA_FAIL");
@@ -55,7 +72,9 @@ CUDBGResult admit(std::string_view entry) {
   if (stall.fires(entry)) {
     while (true) pause();
   }
-  if (!failure.fires(entry)) return CUDBG_SUCCESS;
+  if (const std::string slow(environment("FAKE_CUDA_SLOW")); slow.starts_with(entry))
+    usleep(1000 * std::stoul(slow.substr(slow.find(':') + 1)));
+  if (!failure.fires(entry) && !is_flaky(entry)) return CUDBG_SUCCESS;
   (void)fprintf(stderr, "fake driver: failing %s\n", std::string(entry).c_str());
   return CUDBG_ERROR_INTERNAL;
 }
@@ -159,6 +178,10 @@ void add_control(CUDBGAPI_st& api) {
 }
 
 void add_descriptions(CUDBGAPI_st& api) {
+  api.getSupportedDebuggerCapabilities = [](CUDBGCapabilityFlags* out) {
+    *out = static_cast<CUDBGCapabilityFlags>(0xf);
+    return admit("getSupportedDebuggerCapabilities");
+  };
   api.getNumDevices = [](u32* out) { return query("getNumDevices", {}, out); };
   api.getNumSMs = [](u32 dev, u32* out) { return query("getNumSMs", {dev}, out); };
   api.getNumWarps = [](u32 dev, u32* out) { return query("getNumWarps", {dev}, out); };
@@ -294,32 +317,65 @@ void add_memory(CUDBGAPI_st& api) {
   };
 }
 
+/// What drivers before 580 have in place of later calls.
+void add_older_forms(CUDBGAPI_st& api) {
+  api.readWarpState120 = [](u32 dev, u32 sm, u32 wp, CUDBGWarpState120* out) {
+    return query("readWarpState", {dev, sm, wp}, out);
+  };
+  api.readWarpState127 = [](u32 dev, u32 sm, u32 wp, CUDBGWarpState127* out) {
+    return query("readWarpState", {dev, sm, wp}, out);
+  };
+  api.getGridInfo120 = [](u32 dev, u64 grid, CUDBGGridInfo120* out) {
+    return query("getGridInfo", {dev, grid}, out);
+  };
+  api.getNumRegisters = [](u32, u32* out) { return *out = 255, CUDBG_SUCCESS; };
+  api.readSyscallCallDepth = [](u32, u32, u32, u32, u32* out) { return *out = 0, CUDBG_SUCCESS; };
+  api.readVirtualReturnAddress = [](u32 dev, u32 sm, u32 wp, u32 ln, u32 level, u64* out) {
+    std::vector<u64> all(level + 1);
+    const CUDBGResult result = get("readAllVirtualReturnAddresses", {dev, sm, wp, ln}, all.data(),
+                                   all.size() * sizeof *out);
+    *out = all.back();
+    return result;
+  };
+}
+
 CUDBGAPI_st make_table() {
   // Callers clean up their own arguments, so one function can stand in for any entry.
   using Entry = CUDBGResult (*)();
   std::array<Entry, sizeof(CUDBGAPI_st) / sizeof(Entry)> slots{};
   slots.fill([] { return CUDBG_ERROR_NOT_SUPPORTED; });
   auto api = std::bit_cast<CUDBGAPI_st>(slots);
-  for (const auto add : {add_control, add_descriptions, add_state, add_registers, add_memory})
+  for (const auto add :
+       {add_control, add_descriptions, add_state, add_registers, add_memory, add_older_forms})
     add(api);
   return api;
 }
 
-u32 revision() { return setting("FAKE_CUDA_REVISION").value_or(kRevision); }
+/// The table of FAKE_CUDA_VERSION, which ends where that release's did.
+CUDBGAPI_st release_table() {
+  CUDBGAPI_st api = make_table();
+  size_t size = sizeof api;
+  if (version() < std::pair(12U, 9U)) size = offsetof(CUDBGAPI_st, getCbuWarpState);
+  if (version() < std::pair(12U, 8U)) size = offsetof(CUDBGAPI_st, readWarpResources);
+  if (version() < std::pair(12U, 7U)) size = offsetof(CUDBGAPI_st, getGridInfo);
+  if (version() < std::pair(12U, 5U)) size = offsetof(CUDBGAPI_st, readAllVirtualReturnAddresses);
+  std::memset(reinterpret_cast<char*>(&api) + size, 0, sizeof api - size);
+  return api;
+}
 
 }  // namespace
 }  // namespace fake
 
 CUDBGResult cudbgGetAPIVersion(uint32_t* major, uint32_t* minor, uint32_t* rev) {
-  *major = fake::kMajor;
-  *minor = fake::kMinor;
-  *rev = fake::revision();
+  std::tie(*major, *minor) = fake::version();
+  *rev = fake::kRevision;
   return CUDBG_SUCCESS;
 }
 
-CUDBGResult cudbgGetAPI(uint32_t major, uint32_t /*minor*/, uint32_t rev, CUDBGAPI* api) {
-  static const CUDBGAPI_st table = fake::make_table();
-  if (major > fake::kMajor || rev > fake::revision()) return CUDBG_ERROR_INCOMPATIBLE_API;
+CUDBGResult cudbgGetAPI(uint32_t major, uint32_t minor, uint32_t rev, CUDBGAPI* api) {
+  static const CUDBGAPI_st table = fake::release_table();
+  if (std::pair(major, minor) > fake::version() || rev > fake::kRevision)
+    return CUDBG_ERROR_INCOMPATIBLE_API;
   *api = &table;
   return CUDBG_SUCCESS;
 }

@@ -111,7 +111,7 @@ void grid_info(Debugger& debugger, const Call& call) {
 
 void bank_address(Debugger& debugger, const Call& call) {
   const Bank bank = grid_of(debugger, call).bank(call[2]);
-  require(bank.address != 0, CUDBG_ERROR_INVALID_ARGS);
+  require(bank.address != 0, CUDBG_ERROR_MISSING_DATA);
   call.reply(CUDBG_SUCCESS, bank.size, bytes_of(bank.address));
 }
 

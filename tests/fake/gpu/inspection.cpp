@@ -169,7 +169,9 @@ template <Space kSpace>
 void warp_memory(Gpu& gpu, const Call& call) {
   Warp& warp = stopped_warp(gpu, call);
   const u32 lane = kSpace == Space::kShared ? 0 : lane_of(warp, call);
-  transfer(call, warp.find(gpu.memory, lane, kSpace, call[4], call[5]), call[5]);
+  void* place = warp.find(gpu.memory, lane, kSpace, call[4], call[5]);
+  require(place != nullptr || kSpace != Space::kLocal, CUDBG_ERROR_INVALID_ADDRESS);
+  transfer(call, place, call[5]);
 }
 
 void parameter_memory(Gpu& gpu, const Call& call) {

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include "support/real_dumps.h"
-#include "support/scratch_directory.h"
 
 namespace cudaext::test {
 
-/// A dump from tests/dumps as a Target takes it: unpacked, in a nameless file.
-inline Descriptor dump_file(const std::string& name) {
-  return open_unpacked(dump_path(name), ScratchDirectory().path, 1 << 30, [] {});
+inline Descriptor file_of(ByteSpan contents) {
+  Descriptor file(memfd_create("test", MFD_CLOEXEC), "memfd_create");
+  file.write(contents);
+  return file;
 }
+
+/// A dump from tests/dumps as a Target takes it: unpacked, in a nameless file.
+inline Descriptor dump_file(const std::string& name) { return file_of(dump_bytes(name)); }
 
 }  // namespace cudaext::test

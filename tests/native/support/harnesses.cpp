@@ -4,6 +4,7 @@
 #include "query/fault.h"
 #include "query/scan.h"
 #include "remote/packet.h"
+#include "support/dump_file.h"
 #include "support/made_inputs.h"
 #include "support/plain_machine.h"
 #include "support/real_dumps.h"
@@ -62,7 +63,7 @@ void read_lane(Dump& dump, LaneId lane, const Grid& grid) {
 }
 
 void run_dump(ByteSpan input) {
-  Dump dump(input);
+  Dump dump(file_of(input));
   Catalog catalog;
   dump.add_modules(catalog);
   for (const Warp& warp : dump.warps()) {

@@ -1,9 +1,9 @@
 #include "support/real_dumps.h"
 
 #include <cudacoredump.h>
+#include <zlib.h>
 
-#include <filesystem>
-
+#include "support/dump_file.h"
 #include "symbols/names.h"
 
 namespace cudaext::test {
@@ -11,9 +11,14 @@ namespace cudaext::test {
 std::string dump_path(const std::string& name) { return DUMP_DIRECTORY "/" + name + ".nvcudmp.gz"; }
 
 Bytes dump_bytes(const std::string& name) {
-  const MappedFile file(
-      open_unpacked(dump_path(name), std::filesystem::temp_directory_path(), 1 << 30, [] {}));
-  return {file.bytes().begin(), file.bytes().end()};
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(dump_path(name).c_str(), "rb"),
+                                                             gzclose);
+  Writer plain;
+  Bytes chunk(1 << 20);
+  for (int got = 0; (got = gzread(packed.get(), chunk.data(), chunk.size())) > 0;) {
+    plain.append(ByteSpan(chunk).first(got));
+  }
+  return plain.bytes;
 }
 
 Bytes cubin_bytes(const std::string& name) {
@@ -27,9 +32,9 @@ Bytes cubin_bytes(const std::string& name) {
   throw std::out_of_range(name + " has no module");
 }
 
-RealDump::RealDump(const std::string& name) : bytes(dump_bytes(name)), dump(bytes) {
-  dump.add_modules(catalog);
-}
+RealDump::RealDump(const std::string& name) : RealDump(dump_bytes(name)) {}
+
+RealDump::RealDump(ByteSpan contents) : dump(file_of(contents)) { dump.add_modules(catalog); }
 
 const Function& RealDump::function(const std::string& name) const {
   for (const Function& candidate : module().functions()) {

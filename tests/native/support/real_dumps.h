@@ -14,6 +14,7 @@ Bytes cubin_bytes(const std::string& name);
 /// A dump from tests/dumps, with its one module.
 struct RealDump {
   explicit RealDump(const std::string& name);
+  explicit RealDump(ByteSpan contents);
 
   Module& module() const { return *catalog.modules().at(0); }
   /// By plain name, such as "saxpy". Throws std::out_of_range.
@@ -23,7 +24,6 @@ struct RealDump {
   /// The innermost function and line at an address, as "load:7".
   std::string where(u64 address) const;
 
-  Bytes bytes;
   Dump dump;
   Catalog catalog;
   Program program{dump, catalog};

@@ -4,8 +4,8 @@ import contextlib
 import os
 import signal
 
-from cudaext import processes
-from cudaext.launcher import ENDING_SIGNALS, Gdb, Interrupted, UsageError, held
+from cudaext.batch import processes
+from cudaext.batch.launcher import ENDING_SIGNALS, Gdb, Interrupted, UsageError, held
 from cudaext.report import Report, rank_in
 
 
@@ -32,7 +32,7 @@ def attach(pid: int, *, gdb: str, timeout: float, grace: float) -> Report:
                 received = debugger.wait_for_end(grace) or received
         finally:
             debugger.kill()
-            detached = debugger.job.done.exists()
+            detached = bool(debugger.job.done)
             if not detached and before.state != "T":
                 # The kernel detaches a dead gdb, but leaves behind the SIGSTOP of its attach.
                 target.send(signal.SIGCONT)

@@ -5,18 +5,16 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Final, TypedDict
 
-from cudaext.render import (
+from cudaext.report.render import (
     MAX_NUMBERS,
     format_frame,
     format_numbers,
     format_runs,
-    plural,
-    printable,
     render,
 )
-from cudaext.report import Frame, Outcome, Report
+from cudaext.report.schema import MERGED_SCHEMA, Frame, Outcome, Report
+from cudaext.text import plural, printable
 
-SCHEMA: Final = "cudaext.merged"
 VERSION: Final = 1
 
 #: Outcomes, from the most telling to the least.
@@ -70,7 +68,7 @@ class Merger:
         for group in self._groups.values():
             group["members"].sort(key=_by_rank)
         groups = sorted(self._groups.values(), key=_oddness)
-        return Merged(schema=SCHEMA, version=VERSION, groups=groups)
+        return Merged(schema=MERGED_SCHEMA, version=VERSION, groups=groups)
 
 
 def render_merged(merged: Merged) -> str:

@@ -1,4 +1,4 @@
-"""The report: what a program's GPU and host threads were doing. See docs/report-schema.md."""
+"""The types of a report, which are its schema."""
 
 import os
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Annotated, Final, Literal, TypedDict
 
 SCHEMA: Final = "cudaext.report"
 VERSION: Final = 1
+MERGED_SCHEMA: Final = "cudaext.merged"
 
 #: Where launchers put a process's rank, most specific first: torchrun may run under srun.
 RANK_VARIABLES: Final = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -123,17 +124,3 @@ def new_report(source: Source) -> Report:
         kernels=[],
         host_threads=[],
     )
-
-
-def save(report: Report, path: str | os.PathLike[str]) -> None:
-    """Write `report` as JSON, so that no reader sees part of it. Raises ReportError."""
-    from cudaext import report_file  # It imports this module.
-
-    report_file.write(report, path)
-
-
-def load(path: str | os.PathLike[str]) -> Report:
-    """Read and check a report, which may be gzipped. Raises ReportError."""
-    from cudaext import report_file
-
-    return report_file.read(path)

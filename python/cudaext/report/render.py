@@ -3,24 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from cudaext.coordinates import show
-from cudaext.report import Fault, Frame, Group, HostGroup, Kernel, Range, Report
+from cudaext.report.schema import Fault, Frame, Group, HostGroup, Kernel, Range, Report
+from cudaext.text import plural, printable
 
 #: How many items of a long list are shown. The JSON always holds them all.
 MAX_RANGES = 4
 MAX_NUMBERS = 16
 MAX_FRAMES = 40
-
-
-def printable(text: str) -> str:
-    """Escape whatever a terminal would act on, or an encoder refuse, in a program's text."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def plural(count: int, noun: str) -> str:
-    """Return, for example, `1 thread` or `32 threads`."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def format_numbers(numbers: Iterable[int]) -> str:
@@ -131,7 +120,8 @@ def _place(fault: Fault) -> str:
     if not fault["frames"]:
         return ""
     frame = fault["frames"][0].copy()
-    frame["function"] = frame["function"] or fault["kernel"]
+    if len(fault["frames"]) == 1:
+        frame["function"] = frame["function"] or fault["kernel"]
     # Under -G, a trap, an assertion or an atomic is a function of its own, with no source.
     with_source = next((it for it in fault["frames"] if it["line"]), None)
     if with_source and not frame["line"]:

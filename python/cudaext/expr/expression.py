@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
-from cudaext.bytecode import Unsupported
+from cudaext.expr.bytecode import Unsupported
 
 _TOKEN = re.compile(
     r"""0[xX]\w+ | \.?\d(?:[eE][-+]|[\w.])* | [$A-Za-z_][\w$]*(?:::[A-Za-z_]\w*)*

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import shutil
 import signal
@@ -11,12 +12,32 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from cudaext import batch_job, processes
-from cudaext.report import Report, ReportError, Source, load, new_report
+from cudaext.batch import processes
+from cudaext.batch.job import Job, Request
+from cudaext.report import Report, ReportError, Source, new_report
+from cudaext.report.file import parse
 
-#: Signals that ask the command to wind up.
-ENDING_SIGNALS = frozenset({signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
+#: Signals that ask the command to wind up: all that would end it and are not its own faults.
+ENDING_SIGNALS = frozenset(
+    signal.Signals["SIG" + name]
+    for name in [
+        "TERM",
+        "INT",
+        "HUP",
+        "QUIT",
+        "XCPU",
+        "ALRM",
+        "VTALRM",
+        "PROF",
+        "PWR",
+        "IO",
+        "USR1",
+        "USR2",
+    ]
+)
 
+#: The room that gdb's symbol files are given.
+_SCRATCH_BYTES = 64 << 20
 _POLL_SECONDS = 0.1
 _KILL_SECONDS = 2.0
 _LOG_TAIL_BYTES = 2000
@@ -46,10 +67,19 @@ class Interrupted(Exception):
 
 def plugin_path() -> Path:
     """Return the file that gdb sources, in an installed package or a checkout."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     checkout = package.parent.parent / "plugin" / "cudaext.py"
     installed = package / "plugin" / "cudaext.py"
     return checkout if checkout.is_file() and not installed.is_file() else installed
+
+
+def _scratch() -> str | None:
+    """Make a directory in TMPDIR or, if that is full or gone, where there is room."""
+    for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp")):
+        with contextlib.suppress(OSError):
+            if shutil.disk_usage(parent).free >= _SCRATCH_BYTES:
+                return tempfile.mkdtemp(prefix="cudaext-", dir=parent)
+    return None
 
 
 @contextlib.contextmanager
@@ -86,7 +116,7 @@ class Gdb:
         self._prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         # A shell that ran `cudaext ... 2> >(tee log)` has left us a child that is not ours.
         self._inherited = set(processes.descendants())
-        self.job = batch_job.Job(tempfile.mkdtemp(prefix="cudaext-"))
+        self.job, self.scratch = Job.create(), _scratch()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
         return self
@@ -95,30 +125,32 @@ class Gdb:
         try:
             self.kill()
         finally:
-            shutil.rmtree(self.job.directory, ignore_errors=True)
+            self.job.close()
+            if self.scratch:
+                shutil.rmtree(self.scratch, ignore_errors=True)
             signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def start(
         self,
-        request: batch_job.Request,
+        request: Request,
         arguments: Sequence[str] = (),
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """Start gdb on `request`. If that fails it counts as ended, and `failure` says why."""
-        self.job.write_request(request)
+        self.job.request.put(json.dumps(request))
         command = [self._command, "-nx", "-batch"]
         for setting in _SETTINGS:
             command += ["-iex", setting]
         command += ["-ix", str(plugin_path()), *arguments]
-        command += ["-ex", "python import cudaext_gdb.batch; cudaext_gdb.batch.main()"]
+        command += ["-ex", "python import cudaext_gdb.batch as batch; batch.main()"]
         environment = {
             **os.environ,
             **(variables or {}),
-            batch_job.VARIABLE: str(self.job.directory),
+            **self.job.environment(),
             "DEBUGINFOD_URLS": "",
-            # The plugin's files go when the job's do, even if gdb has to be killed.
-            "TMPDIR": str(self.job.directory),
         }
+        if self.scratch:  # The plugin's files go when ours do, even if gdb has to be killed.
+            environment["TMPDIR"] = self.scratch
         attaching = request["action"] == "attach"
 
         def prepare() -> None:
@@ -130,18 +162,17 @@ class Gdb:
                 self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
         try:
-            with self.job.log.open("ab") as log:
-                self._child = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=environment,
-                    # The program inherits our descriptors, such as an MPI launcher's PMI_FD.
-                    close_fds=request["action"] != "run",
-                    start_new_session=attaching,
-                    preexec_fn=prepare,
-                )
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=self.job.log.descriptor,
+                stderr=self.job.log.descriptor,
+                env=environment,
+                # The program inherits our descriptors, such as an MPI launcher's PMI_FD.
+                close_fds=request["action"] != "run",
+                start_new_session=attaching,
+                preexec_fn=prepare,
+            )
         except OSError as error:
             self._start_error = (
                 f'Cannot start "{self._command}": {error.strerror}. Choose a gdb with --gdb.'
@@ -185,10 +216,10 @@ class Gdb:
 
     def result(self) -> Report | None:
         """Return the last report that gdb saved."""
-        if not self.job.result.exists():
+        if (line := self.job.result.get()) is None:
             return None
         try:
-            return load(self.job.result)
+            return parse(line, "")
         except ReportError as error:
             report = new_report("live")
             report["outcome"] = "debugger-failure"
@@ -206,9 +237,8 @@ class Gdb:
 
     def last_words(self) -> str:
         """Return the end of gdb's output under a heading, or nothing."""
-        with self.job.log.open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-            lines = [line for line in log.read().decode(errors="replace").splitlines() if line]
+        text = self.job.log.tail(_LOG_TAIL_BYTES).decode(errors="replace")
+        lines = [line for line in text.splitlines() if line]
         return "\n  ".join(["gdb's last output:", *lines]) if lines else ""
 
     def _ending(self) -> str:

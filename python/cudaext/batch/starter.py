@@ -25,9 +25,8 @@ def _become_program(description_path: str, pid_path: str) -> None:
         signal.signal(number, signal.SIG_IGN if number in program["ignored"] else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, program["blocked"])
 
-    with open(pid_path + ".new", "w") as stream:
-        stream.write(str(os.getpid()))
-    os.replace(pid_path + ".new", pid_path)
+    with open(pid_path, "a") as stream:
+        print(os.getpid(), file=stream)
 
     log = os.dup(2)
     for standard, copy in enumerate(program["streams"]):

@@ -8,15 +8,15 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cudaext import processes
-from cudaext.launcher import ENDING_SIGNALS, Gdb, UsageError, held
+from cudaext.batch import processes
+from cudaext.batch.launcher import ENDING_SIGNALS, Gdb, UsageError, held
+from cudaext.batch.siblings import Siblings
 from cudaext.report import Report
 
 _FORWARDED_SIGNALS = frozenset({signal.SIGUSR1, signal.SIGUSR2})
-SIGNALS = ENDING_SIGNALS | _FORWARDED_SIGNALS
 
 #: gdb reads the program's symbols before it starts it, which may take this many graces.
 _START_GRACES = 3
@@ -27,10 +27,19 @@ _MAX_INTERPRETERS = 5
 _WRAPPER = '"$CUDAEXT_PYTHON" -I -S "$CUDAEXT_STARTER" "$CUDAEXT_PROGRAM" "$CUDAEXT_PID" #'
 
 
-def run(arguments: Sequence[str], *, gdb: str, timeout: float | None, grace: float) -> Report:
+def run(
+    arguments: Sequence[str],
+    *,
+    gdb: str,
+    timeout: float | None,
+    grace: float,
+    siblings: Siblings | None,
+    keep: Callable[[Report], object],
+) -> Report:
     """Run a program to its end, a GPU fault, `timeout`, or one of ENDING_SIGNALS.
 
-    Whenever the program is not running, gdb has `grace` seconds before it is killed.
+    Whenever the program is not running, gdb has `grace` seconds before it is killed. If one of
+    `siblings` fails, `keep` is given a snapshot and the program goes on.
     """
     path = shutil.which(arguments[0])
     if path is None:
@@ -38,21 +47,23 @@ def run(arguments: Sequence[str], *, gdb: str, timeout: float | None, grace: flo
     binary = _binary(path)
     streams = [_copy(standard) for standard in range(3)]
     try:
-        with held(SIGNALS) as watched, Gdb(gdb, watched) as debugger:
+        with held(ENDING_SIGNALS) as watched, Gdb(gdb, watched) as debugger:
             job = debugger.job
-            job.program.write_text(json.dumps(_description(path, arguments, streams)))
+            job.program.put(json.dumps(_description(path, arguments, streams)))
             debugger.start(
                 {"action": "run"},
                 ["-se", binary, "-ex", f"set exec-wrapper {_WRAPPER}"],
                 {
                     "SHELL": "/bin/sh",
                     "CUDAEXT_PYTHON": sys.executable,
-                    "CUDAEXT_STARTER": str(Path(__file__).with_name("batch_starter.py")),
-                    "CUDAEXT_PROGRAM": str(job.program),
-                    "CUDAEXT_PID": str(job.pid),
+                    "CUDAEXT_STARTER": str(Path(__file__).with_name("starter.py")),
+                    "CUDAEXT_PROGRAM": job.program.path,
+                    "CUDAEXT_PID": job.pid.path,
                 },
             )
-            report = _Watch(debugger, timeout, grace).finish()
+            report = _Watch(debugger, timeout, grace).finish(
+                siblings, lambda snapshot: keep({**snapshot, "program": path})
+            )
     finally:
         for copy in filter(None, streams):
             os.close(copy)
@@ -87,7 +98,7 @@ def _copy(standard: int) -> int | None:
 
 
 def _description(path: str, arguments: Sequence[str], streams: list[int | None]) -> object:
-    """Return what batch_starter needs to start the program as we were started."""
+    """Return what the starter needs to start the program as we were started."""
     # Python ignores SIGPIPE and SIGXFSZ itself, and may add LC_CTYPE to os.environ.
     inherited = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}
     return {
@@ -97,7 +108,9 @@ def _description(path: str, arguments: Sequence[str], streams: list[int | None])
         "streams": streams,
         "group": os.getpgrp(),
         "ignored": [number for number in inherited if signal.getsignal(number) == signal.SIG_IGN],
-        "blocked": list(signal.pthread_sigmask(signal.SIG_BLOCK, ()) - SIGNALS - {signal.SIGCHLD}),
+        "blocked": list(
+            signal.pthread_sigmask(signal.SIG_BLOCK, ()) - ENDING_SIGNALS - {signal.SIGCHLD}
+        ),
     }
 
 
@@ -117,42 +130,50 @@ class _Watch:
         self._interrupted = -math.inf
         self._last_running = self._started
 
-    def finish(self) -> Report:
-        cause = None
+    def finish(self, siblings: Siblings | None, keep: Callable[[Report], object]) -> Report:
+        cause, looking = None, False
         while self._gdb.running and not (cause := self._overdue()):
             received = self._gdb.wait()
             self._find_program()
-            if received in _FORWARDED_SIGNALS and self._program:
-                self._program.send(received)
-            elif received in ENDING_SIGNALS or time.monotonic() >= self._time_limit:
+            if siblings and siblings.one_has_failed():
+                looking = True
+                self._job.look.put()
+            elif looking and not self._job.look and (snapshot := self._gdb.result()):
+                looking = False
+                keep({**snapshot, "pid": self._pid})
+            if received in _FORWARDED_SIGNALS:
+                if self._program:
+                    self._program.send(received)
+            elif received or time.monotonic() >= self._time_limit:
                 self._ask_for_stop(received)
             self._interrupt()
         self._find_program()
         return self._report(cause)
 
     def _find_program(self) -> None:
-        if self._pid is None and self._job.pid.exists():
-            self._pid = int(self._job.pid.read_text())
+        if self._pid is None and (line := self._job.pid.get()):
+            self._pid = int(line)
             self._program = next((p for p in processes.descendants() if p.pid == self._pid), None)
             self._last_running = time.monotonic()
 
     def _ask_for_stop(self, received: signal.Signals | None) -> None:
         if self._stop_asked == math.inf:
             self._stop_asked = time.monotonic()
-            self._ended_by = received if received in ENDING_SIGNALS else None
-            self._job.stop.touch()
+            self._ended_by = received
+            self._job.stop.put()
 
     def _interrupt(self) -> None:
         # A program cannot block SIGSTOP, but gdb swallows one that comes during start-up.
         now = time.monotonic()
-        if self._program and now >= max(self._stop_asked, self._interrupted + _INTERRUPT_SECONDS):
+        wanted = now >= self._stop_asked or (self._job.look and not self._job.busy)
+        if self._program and wanted and now >= self._interrupted + _INTERRUPT_SECONDS:
             self._interrupted = now
             self._program.send(signal.SIGSTOP)
 
     def _overdue(self) -> str | None:
         """Return what gdb has failed to do in time, if anything."""
         now = time.monotonic()
-        if self._program and self._program.alive() and not self._job.busy.exists():
+        if self._program and self._program.alive() and not self._job.busy:
             self._last_running = now
         if now > self._stop_asked + self._grace:
             reason = self._ended_by.name if self._ended_by else "the timeout"
@@ -167,7 +188,8 @@ class _Watch:
     def _report(self, cause: str | None) -> Report:
         # A saved result is the whole story, even if gdb then failed to tidy up.
         report = self._gdb.result()
-        if report is None:
+        early = report and report["outcome"] == "snapshot" and not self._job.done
+        if report is None or early:
             report = self._gdb.failure("live", cause)
         elif report["outcome"] == "debugger-failure":
             report["error"] = "\n".join(filter(None, [report["error"], self._gdb.last_words()]))

@@ -1,0 +1,74 @@
+#include "arch/generations.h"
+
+#include <array>
+#include <charconv>
+
+namespace cudaext::arch {
+namespace {
+
+enum Generation : u8 { kTuring, kAmpere, kHopper, kBlackwell, kConsumerBlackwell, kCount };
+
+std::optional<Generation> generation(u32 architecture) {
+  switch (architecture) {
+    case 75:
+      return kTuring;
+    case 80:
+    case 86:
+    case 87:
+    case 88:
+    case 89:
+      return kAmpere;
+    case 90:
+      return kHopper;
+    case 100:
+    case 103:
+    case 110:
+      return kBlackwell;
+    case 120:
+    case 121:
+      return kConsumerBlackwell;
+    default:
+      return {};
+  }
+}
+
+// clang-format off
+constexpr std::array<Encoding, kCount> kEncodings = {{
+    // uniform  split   scaled  descriptors  float    wide
+    // bits     targets shared               atomics  integers
+    {6,         false,  true,   false,       false,   false},  // Turing
+    {6,         false,  true,   true,        false,   false},  // Ampere and Ada
+    {6,         true,   false,  true,        true,    false},  // Hopper
+    {8,         true,   false,  true,        true,    false},  // Blackwell
+    {8,         true,   false,  true,        true,    true},   // Consumer Blackwell
+}};
+
+constexpr std::array<DriverBank, kCount> kDriverBanks = {{
+    // stack top  local window  shared window
+    {0x28,        0x20,         0x18},  // Turing
+    {0x28,        0x20,         0x18},  // Ampere and Ada
+    {0x28,        0x20,         0x18},  // Hopper
+    {0x37c,       0x2f8,        {}},    // Blackwell
+    {0x37c,       0x2f8,        {}},    // Consumer Blackwell
+}};
+// clang-format on
+
+template <typename Row>
+const Row* row(const std::array<Row, kCount>& table, u32 architecture) {
+  const std::optional<Generation> found = generation(architecture);
+  return found ? &table[*found] : nullptr;
+}
+
+}  // namespace
+
+const Encoding* encoding(u32 architecture) { return row(kEncodings, architecture); }
+
+const DriverBank* driver_bank(u32 architecture) { return row(kDriverBanks, architecture); }
+
+u32 number(std::string_view name) {
+  u32 result = 0;
+  if (name.starts_with("sm_")) std::from_chars(name.data() + 3, name.data() + name.size(), result);
+  return result;
+}
+
+}  // namespace cudaext::arch

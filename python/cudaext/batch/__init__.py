@@ -1,0 +1,1 @@
+"""The `cudaext` command's dealings with gdb and with the program."""

@@ -1,0 +1,53 @@
+"""The report in an input: a saved one, or one that gdb makes of a GPU core dump."""
+
+import signal
+import time
+from collections.abc import Collection
+
+from cudaext import inputs
+from cudaext.batch.launcher import ENDING_SIGNALS, Gdb, Interrupted, held
+from cudaext.report import Report, ReportError
+from cudaext.report.file import read
+
+
+def examine(path: str, *, gdb: str, timeout: float) -> Report:
+    """Raises ReportError if the file is neither."""
+    deadline = time.monotonic() + timeout
+    watched: Collection[signal.Signals] = ()
+
+    def poll() -> None:
+        if watched and (received := signal.sigtimedwait(watched, 0)):
+            raise Interrupted(received.si_signo)
+        if time.monotonic() > deadline:
+            raise inputs.InputError(f"it was not read within {timeout:g} s; see --timeout")
+
+    try:
+        with inputs.opened(path, poll) as file:
+            if not file.is_elf:
+                return read(file, path)
+            with (
+                held(ENDING_SIGNALS) as watched,
+                Gdb(gdb, watched) as debugger,
+                file.dump_path(debugger.scratch) as plain,
+            ):
+                report = _ask_gdb(debugger, plain, timeout)
+    except inputs.InputError as error:
+        raise ReportError(path, str(error)) from None
+    # The rank in our environment is not that of the process that was dumped.
+    report["source"], report["rank"] = "dump", None
+    return report
+
+
+def _ask_gdb(debugger: Gdb, path: str, timeout: float) -> Report:
+    debugger.start({"action": "dump", "path": path})
+    if received := debugger.wait_for_end(timeout):
+        raise Interrupted(received)
+    report = debugger.result()
+    if report is None and debugger.running:
+        report = debugger.failure("dump", f"gdb did not finish within {timeout:g} s.")
+        report["outcome"] = "timeout"
+    elif report is None:
+        report = debugger.failure("dump")
+    elif debugger.job.refused:
+        raise inputs.InputError((report["error"] or "").split(f'{path}": ')[-1])
+    return report

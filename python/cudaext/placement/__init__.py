@@ -1,0 +1,1 @@
+"""Where a breakpoint belongs: what its text names, and what a host file embeds."""
