@@ -39,20 +39,29 @@ def nvdisasm():
     return tool("nvdisasm")
 
 
+def cached(source, flags, name, build):
+    """Return a file that `build(path)` makes from `source`, once."""
+    recipe = repr((ROOT, source.name, flags))  # A program records where its source was.
+    key = hashlib.sha256(source.read_bytes() + os.fsencode(recipe)).hexdigest()[:12]
+    target = BUILD / "programs" / key / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with open(target.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not target.exists():
+            build(target)
+    return target
+
+
 def program(source, flags=DEBUG, name=None):
     """Compile a CUDA source (a path, or a name in tests/programs) once, for either driver."""
     source = source if isinstance(source, Path) else PROGRAMS / f"{source}.cu"
-    recipe = repr((ROOT, source.name, flags))  # A program records where its source was.
-    key = hashlib.sha256(source.read_bytes() + recipe.encode()).hexdigest()[:12]
-    binary = BUILD / "programs" / key / (name or source.stem)
-    binary.parent.mkdir(parents=True, exist_ok=True)
-    with open(binary.parent / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not binary.exists():
-            # The fake driver runs sm_90 code; the PTX is for other GPUs.
-            command = [tool("nvcc"), "-arch=sm_90", "-cudart", "shared", "--no-compress", *flags]
-            subprocess.run([*command, source.name, "-o", binary], check=True, cwd=source.parent)
-    return binary
+
+    def build(binary):
+        # The fake driver runs sm_90 code; the PTX is for other GPUs.
+        command = [tool("nvcc"), "-arch=sm_90", "-cudart", "shared", "--no-compress", *flags]
+        subprocess.run([*command, source.name, "-o", binary], check=True, cwd=source.parent)
+
+    return cached(source, flags, name or source.stem, build)
 
 
 def dump(name):

@@ -1,0 +1,45 @@
+"""The decoder, relocations, lines and inlined calls, against nvdisasm, for every architecture."""
+
+import subprocess
+
+import pytest
+from listing import compare
+
+from harness import DEBUG, LINES, PROGRAMS, cached, tool
+
+ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
+#: Each has the encoding of one of those, and is checked on `accesses.cu` alone.
+RELATIVES = (87, 88, 103, 110, 121)
+#: The rest need a library's headers, or have no kernel.
+LEFT_OUT = ("plugin_host", "torch_extension")
+FIRST_ARCHITECTURE = {"cluster": 90}
+OWN_FLAGS = {
+    "kinds": ("--extended-lambda",),
+    "thrust_sum": ("--extended-lambda",),
+    "separate": ("-rdc=true", "-dlink"),
+}
+
+
+def cubin(source, architecture, flags):
+    flags = (f"-arch=sm_{architecture}", "-cubin", *flags, *OWN_FLAGS.get(source.stem, ()))
+
+    def build(target):
+        command = [tool("nvcc"), "-w", *flags, source.name, "-o", target]
+        subprocess.run(command, check=True, cwd=source.parent)
+
+    return cached(source, flags, source.stem + ".cubin", build)
+
+
+@pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES + RELATIVES)
+def test_every_instruction_agrees_with_nvdisasm(architecture, flags, record_property):
+    total, problems = 0, []
+    for source in sorted(PROGRAMS.glob("accesses.cu" if architecture in RELATIVES else "*.cu")):
+        if source.stem in LEFT_OUT or architecture < FIRST_ARCHITECTURE.get(source.stem, 0):
+            continue
+        count, found = compare(cubin(source, architecture, flags))
+        total += count
+        problems += [f"{source.name}: {line}" for line in found]
+    record_property("instructions", total)
+    assert total > 1000
+    assert not problems, "\n".join([f"{len(problems)} differences", *problems[:20]])
