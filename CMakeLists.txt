@@ -14,15 +14,22 @@ include(scripts/cmake/compiler.cmake)
 include(scripts/cmake/dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} native/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "^native/bindings/")
+list(FILTER core_sources EXCLUDE REGEX "^native/(bindings|main)/")
 add_library(cudaext_core STATIC ${core_sources})
 set_source_files_properties(
   native/symbols/dwarf_reader.cpp PROPERTIES COMPILE_DEFINITIONS CUDAEXT_LIBDWARF="${libdwarf}")
 target_include_directories(cudaext_core PUBLIC native)
 target_include_directories(
-  cudaext_core SYSTEM PUBLIC ${CUDAEXT_DEBUGGER_INCLUDE} ${CUDAEXT_DWARF_INCLUDE})
+  cudaext_core SYSTEM PUBLIC ${CUDAEXT_DEBUGGER_INCLUDE} ${CUDAEXT_DWARF_INCLUDE}
+                             ${CUDAEXT_CEREAL_INCLUDE})
 target_link_libraries(
   cudaext_core PUBLIC ${CUDAEXT_ELF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(cudaext-engine native/main/engine_main.cpp)
+target_link_libraries(cudaext-engine PRIVATE cudaext_core)
+set_target_properties(
+  cudaext-engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python
+                            INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(CUDAEXT_MODULE)
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cpp)

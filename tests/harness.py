@@ -20,6 +20,8 @@ DUMPS = ROOT / "tests/dumps"
 DEBUG = ("-g", "-G")
 LINES = ("-O3", "-lineinfo")
 PLAIN = ("-O3",)
+#: For a program that calls the driver. It finds the real one at run time, if that comes first.
+DRIVER = (f"-L{BUILD}/fake", "-l:libcuda.so.1")
 TIMEOUT = float(os.environ.get("CUDAEXT_TEST_TIMEOUT", 90))
 #: What must never appear in a session.
 BROKEN = re.compile(r"Traceback|Python Exception|internal-error|Fatal signal|Ignoring packet error")

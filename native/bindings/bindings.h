@@ -3,23 +3,25 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "session/engine.h"
+#include "device/device.h"
 
 namespace pybind11::detail {
 
-/// Names and paths from a program need not be UTF-8; they cross as file names do.
+/// Names and paths from a program need not be UTF-8; other bytes cross as surrogates.
 template <>
 struct type_caster<std::string> {
   PYBIND11_TYPE_CASTER(std::string, const_name("str"));
   bool load(handle source, bool) {
     if (!PyUnicode_Check(source.ptr())) return false;
-    const auto encoded = reinterpret_steal<object>(PyUnicode_EncodeFSDefault(source.ptr()));
+    const auto encoded = reinterpret_steal<object>(
+        PyUnicode_AsEncodedString(source.ptr(), "utf-8", "surrogateescape"));
     if (!encoded) throw error_already_set();
     value.assign(PyBytes_AsString(encoded.ptr()), PyBytes_Size(encoded.ptr()));
     return true;
   }
   static handle cast(const std::string& text, return_value_policy, handle) {
-    return PyUnicode_DecodeFSDefaultAndSize(text.data(), static_cast<Py_ssize_t>(text.size()));
+    return PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()),
+                                "surrogateescape");
   }
 };
 
@@ -59,30 +61,7 @@ namespace cudaext::bindings {
 
 namespace py = pybind11;
 
-/// Raises KeyboardInterrupt if the user has pressed Ctrl-C. Needs the GIL.
-void check_interrupt();
-
-/// Wraps `work(engine, arguments...)` as a method that runs on the engine's thread.
-template <typename Result, typename... Arguments>
-auto posted(Result (*work)(Engine&, Arguments...)) {
-  return [work](Engine& engine, std::decay_t<Arguments>... arguments) {
-    auto result = engine.post([=, &engine] { return work(engine, arguments...); });
-    const auto ready = [&] {
-      const py::gil_scoped_release unlocked;
-      return result.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
-    };
-    try {
-      while (!ready()) check_interrupt();
-    } catch (const py::error_already_set&) {
-      engine.interrupt();
-      throw;
-    }
-    return result.get();
-  };
-}
-
 void bind_rows(py::module_& module);
-void bind_control(py::class_<Engine>& engine);
-void bind_queries(py::class_<Engine>& engine);
+void bind_engine(py::module_& module);
 
 }  // namespace cudaext::bindings

@@ -1,38 +1,43 @@
 #include "bindings/bindings.h"
-#include "session/host_library.h"
-#include "session/host_process.h"
+#include "host/host_library.h"
+#include "host/host_process.h"
+#include "remote/stub.h"
 #include "symbols/host_abi.h"
 #include "symbols/names.h"
 #include "symbols/translate.h"
 
 namespace cudaext::bindings {
-namespace {
-
-PyObject* interrupt_check = nullptr;  // Kept for the life of the process.
-
-}  // namespace
-
-void check_interrupt() {
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  if (interrupt_check != nullptr) py::handle{interrupt_check}();
-}
 
 PYBIND11_MODULE(_native, module) {
-  const auto& error = py::register_exception<Error>(module, "Error");
-  py::register_exception<Unavailable>(module, "Unavailable", error);
+  // pybind11 would refuse a message that is not UTF-8.
+  static const py::handle error = py::exception<Error>(module, "Error").release();
+  static const py::handle unavailable =
+      py::exception<Unavailable>(module, "Unavailable", error).release();
+  static const py::handle busy = py::exception<Busy>(module, "Busy", error).release();
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    const auto raise = [](py::handle kind, const std::string& text) {
+      py::set_error(kind, py::cast(text));
+    };
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const Unavailable& it) {
+      raise(unavailable, it.what());
+    } catch (const Busy& it) {
+      raise(busy, it.what());
+    } catch (const Error& it) {
+      raise(error, it.what());
+    }
+  });
   bind_rows(module);
-  py::class_<Engine> engine(module, "Engine");
-  engine.def(py::init<const std::string&>()).def("socket_path", &Engine::socket_path);
-  bind_control(engine);
-  bind_queries(engine);
+  bind_engine(module);
 
   module.attr("FOCUS_THREAD") = Stub::kFocusThread;
-  module.attr("RECORD_LAUNCH_STACKS") =
-      u32{CUDBG_DEBUGGER_CAPABILITY_COLLECT_CPU_CALL_STACK_FOR_KERNEL_LAUNCHES};
-  module.attr("ATTACH_NOT_POSSIBLE") = u32{CUDBG_ERROR_ATTACH_NOT_POSSIBLE};
   module.attr("INVENTED_ADDRESSES") = host::kInvented;
-  module.def("set_interrupt_check",
-             [](py::function check) { interrupt_check = check.release().ptr(); });
+  module.def("trace_to", trace_to);
+  module.def("trace", [](const std::string& kind, const std::string& text) { trace(kind, text); });
+  module.def("check_launch_breaks",
+             [](const std::string& text) { LaunchPolicy().set_breaks(text); });
+  module.def("name_declarations", name_declarations);
   module.def("idle_symbols", idle_symbols);
   module.def("empty_symbols", empty_symbols);
   module.def("builtin_declarations", builtin_declarations);
@@ -42,7 +47,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("embeds_gpu_code", embeds_gpu_code);
   module.def("read_vector_registers", read_vector_registers);
   module.def("write_vector_registers", write_vector_registers);
-  module.def("has_unseen_interrupt", has_unseen_interrupt);
+  module.def("signal_thread", [](int pid, int thread, int signal) { tgkill(pid, thread, signal); });
   module.def("call_in_process", [](int pid, u64 function, double timeout) {
     call_in_process(pid, function, Seconds(timeout));
   });

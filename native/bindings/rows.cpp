@@ -1,6 +1,7 @@
 #include "query/rows.h"
 
 #include "bindings/bindings.h"
+#include "query/fault.h"
 
 namespace cudaext::bindings {
 namespace {
@@ -113,15 +114,11 @@ void bind_rows(py::module_& module) {
       .def_readonly("device", &ContextInfo::device)
       .def_readonly("id", &ContextInfo::id)
       .def_readonly("host_thread", &ContextInfo::host_thread);
-  py::class_<Handshake>(module, "Handshake")
-      .def_property_readonly("version",
-                             [](const Handshake& it) {
-                               return std::tuple(it.version.major, it.version.minor,
-                                                 it.version.revision);
-                             })
-      .def_readonly("client_pid", &Handshake::client_pid)
-      .def_readonly("session", &Handshake::session)
-      .def_readonly("capabilities", &Handshake::capabilities);
+  py::class_<VariableRow>(module, "Variable")
+      .def_readonly("device", &VariableRow::device)
+      .def_readonly("address", &VariableRow::address)
+      .def_readonly("size", &VariableRow::size)
+      .def_readonly("sources", &VariableRow::sources);
 }
 
 }  // namespace cudaext::bindings

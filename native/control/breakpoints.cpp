@@ -12,6 +12,18 @@ std::set<u64> Breakpoints::addresses() const {
   return result;
 }
 
+void Breakpoints::remove(u64 address) {
+  auto gone = inserted_.extract(address);
+  if (gone && user_.contains(address)) lifted_[address] = std::move(gone.mapped());
+}
+
+bool Breakpoints::hit_awaits(const Program& program) {
+  std::erase_if(lifted_, [&](const auto& it) { return !user_.contains(it.first); });
+  Breakpoints trial = *this;
+  trial.inserted_.merge(trial.lifted_);
+  return trial.next_hit(program, Audience::kEveryone).hit.has_value();
+}
+
 bool Breakpoints::is_conditional(u64 address) const {
   const auto inserted = inserted_.find(address);
   const auto user = user_.find(address);

@@ -26,12 +26,16 @@ class Breakpoints {
   void insert(u64 address, std::vector<Bytes> conditions) {
     inserted_[address] = std::move(conditions);
   }
-  void remove(u64 address) { inserted_.erase(address); }
-  void remove_all() { inserted_.clear(); }
+  void remove(u64 address);
+  void remove_all() {
+    inserted_.clear();
+    lifted_.clear();
+  }
   void forget_history() { tested_.clear(); }
   void set_user_sites(std::map<u64, UserSite> sites) { user_ = std::move(sites); }
   const std::map<u64, UserSite>& user_sites() const { return user_; }
 
+  const std::map<u64, std::vector<Bytes>>& inserted() const { return inserted_; }
   std::set<u64> addresses() const;
   bool has(u64 address) const { return inserted_.contains(address); }
   bool is_conditional(u64 address) const;
@@ -55,6 +59,8 @@ class Breakpoints {
   /// The next hit among the parked warps, or among `only` if that is given.
   Search next_hit(const Program& program, Audience audience,
                   const std::vector<Warp>* only = nullptr);
+  /// Whether there will be one once gdb puts back the breakpoints that it lifts at each stop.
+  bool hit_awaits(const Program& program);
 
  private:
   struct Parked {
@@ -65,6 +71,7 @@ class Breakpoints {
   std::optional<u32> judge(const Program& program, Parked& parked, Audience audience);
 
   std::map<u64, std::vector<Bytes>> inserted_;
+  std::map<u64, std::vector<Bytes>> lifted_;
   std::map<u64, UserSite> user_;
   std::map<u64, u64> tested_;
   std::vector<Parked> parked_;

@@ -10,7 +10,10 @@ void EventPump::pump() {
     queue_.insert(queue_.end(), events.list.begin(), events.list.end());
     awaited_ |= events.synchronous;
     // A driver that cannot send suspension events tells of a stop by the notification alone.
-    if (events.list.empty() && !device_.sends_suspensions()) hold_();
+    if (events.list.empty() && !device_.sends_suspensions()) {
+      device_.note_suspension(false);
+      hold_();
+    }
   }
   while (!queue_.empty() && apply(queue_.front())) queue_.pop_front();
 }
@@ -64,6 +67,7 @@ bool EventPump::apply(const CUDBGEvent& event) {
       break;
     }
     case CUDBG_EVENT_ALL_DEVICES_SUSPENDED:
+      device_.note_suspension(is.allDevicesSuspended.faultedDevicesMask != 0);
       hold_();
       break;
     case CUDBG_EVENT_ATTACH_COMPLETE:

@@ -46,8 +46,6 @@ class Launches {
   /// Whether a launch has been seen of the kernel at `address`, or for a device function, of any
   /// kernel in its module.
   bool may_have_run(u64 address) const;
-  /// Whether a kernel that may_have_run() denies has surely not run, unless from a graph.
-  bool sees_all() const { return announced_reliably_; }
 
  private:
   const Program& program_;

@@ -46,7 +46,7 @@ void Publisher::refresh_source(const std::string& path, const Catalog& catalog) 
 }
 
 void Publisher::withdraw(State& state) {
-  stale_.insert(stale_.end(), state.files.begin(), state.files.end());
+  any_stale_ |= !state.files.empty();
   state = {state.wanted};
   reviewed_.reset();
 }
@@ -104,7 +104,7 @@ bool Publisher::has_shown(const CodePlace& place) const {
 
 bool Publisher::has_work(const Catalog& catalog) {
   review(catalog);
-  return any_pending_ || !stale_.empty();
+  return any_pending_ || any_stale_;
 }
 
 std::vector<Publisher::Pending> Publisher::pending(const Catalog& catalog) {
@@ -159,7 +159,13 @@ void Publisher::retry() {
   }
 }
 
-std::vector<std::string> Publisher::take_stale_files() { return std::exchange(stale_, {}); }
+std::vector<std::string> Publisher::take_files() {
+  any_stale_ = false;
+  std::vector<std::string> files;
+  for (const auto& [id, state] : states_)
+    files.insert(files.end(), state.files.begin(), state.files.end());
+  return files;
+}
 
 void Publisher::reset() {
   for (auto& entry : states_) withdraw(entry.second);

@@ -39,7 +39,8 @@ class Publisher {
                       std::map<std::string, std::string> sources);
   /// Makes pending again the modules whose files could not be written.
   void retry();
-  std::vector<std::string> take_stale_files();
+  /// The files that gdb should have now. It is taken to drop any others.
+  std::vector<std::string> take_files();
   /// The run is over: all files are stale.
   void reset();
 
@@ -57,7 +58,7 @@ class Publisher {
 
   Interest interest_;
   std::map<u32, State> states_;
-  std::vector<std::string> stale_;
+  bool any_stale_ = false;
   std::set<u32> failed_;
   std::optional<u64> reviewed_;
   bool any_pending_ = false;

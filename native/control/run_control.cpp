@@ -5,11 +5,14 @@ namespace {
 
 using Cause = Stop::Cause;
 using Progress = Stepper::Progress;
+using enum RunState::State;
+using enum RunState::Event;
 constexpr std::chrono::seconds kFaultCheckPeriod(2);
 
 }  // namespace
 
-RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace)
+RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace,
+                       bool attaching)
     : device_(device),
       program_(program),
       focus_(focus),
@@ -18,9 +21,11 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
       launches_(program, workspace.launches, device.announces_reliably()),
       events_(device, workspace, launches_,
               [this] {
-                if (!in_transition) hold();
-                return fault_.has_value() && !in_transition;
+                if (state_.in_transition()) return false;
+                hold();
+                return fault_.has_value();
               }),
+      state_(attaching ? kAttaching : kStopped),
       next_fault_check_(Clock::now() + kFaultCheckPeriod) {}
 
 void RunControl::hold() {
@@ -30,6 +35,7 @@ void RunControl::hold() {
   fault_ = find_fault(program_, [&](const Warp& warp) {
     return device_.breakpoints().contains({warp.id.device, warp.pc[warp.leader()]});
   });
+  examined_ = true;
   for (const Warp& warp : device_.warps()) {
     if (!warp.broken) continue;
     breakpoints_.park(warp);
@@ -43,8 +49,19 @@ void RunControl::begin_detach() {
   device_.announce_launches(false);
   focus_.clear();
   stepper_.reset();
-  mode_ = Mode::kStopped;
-  in_transition = true;
+  state_.fire(kDetach);
+}
+
+bool RunControl::has_hit() {
+  if (held_ || !launch_queue_.empty()) return true;
+  return device_.suspended() && breakpoints_.hit_awaits(program_);
+}
+
+void RunControl::release() {
+  breakpoints_.release();
+  program_.trapped.reset();
+  device_.resume();
+  examined_ = false;
 }
 
 void RunControl::shown() {
@@ -98,12 +115,14 @@ void RunControl::start_stepper(LaneId lane, Stepper::Goal goal) {
 }
 
 void RunControl::proceed(u32 signal) {
-  mode_ = Mode::kRunning;
+  if (state_.is(kAtFault) && signal == 0) {  // The user has suppressed the signal.
+    fault_.reset();
+    state_.fire(kDiscard);
+  }
+  state_.fire(kContinue);
   step_owed_ = false;
   condition_pc_.reset();
-  if (fault_reported_ && signal != 0) return queue({Cause::kKilled, signal, {}});
-  if (fault_reported_) fault_.reset();  // The user has suppressed the signal.
-  fault_reported_ = false;
+  if (state_.is(kEnding)) return queue({Cause::kKilled, signal, {}});
   if (const std::optional<LaneId> lane = focus_.lane()) breakpoints_.dismiss(*lane);
   focus_.clear();
 
@@ -117,7 +136,7 @@ void RunControl::proceed(u32 signal) {
   if (!warp || !warp->same_block(*owner_warp_) || !warp->has(owner_lane_))
     return queue({Cause::kExited, 0, {}});
   start_stepper({warp->id, owner_lane_}, {{}, addresses, false});
-  mode_ = Mode::kStepping;
+  state_.fire(kStep);
 }
 
 void RunControl::repeat(const Stop& stop) {
@@ -125,8 +144,12 @@ void RunControl::repeat(const Stop& stop) {
     const std::optional<Warp> warp = device_.warp(stop.lane->warp);
     if (!warp || !warp->has(stop.lane->lane)) return proceed(0);
   }
-  mode_ = Mode::kRunning;
+  state_.fire(kContinue);
   queue(stop);
+}
+
+void RunControl::retract() {
+  if (state_.is(kAtFault)) state_.fire(kDiscard);
 }
 
 // gdb leaves a breakpoint by stepping one instruction. Really doing that would carry off the
@@ -161,7 +184,8 @@ void RunControl::settle() {
 
 void RunControl::step(Range range) {
   settle();
-  mode_ = Mode::kStepping;
+  state_.fire(kStep);
+  if (state_.is(kEnding)) return;
   const std::optional<LaneId> lane = focus_.lane();
   if (held_) return;
   if (!lane) return queue({});
@@ -194,7 +218,7 @@ Stop RunControl::interrupt() {
   }
   stepper_.reset();
   free_run_stops_.clear();
-  mode_ = Mode::kStopped;
+  state_.fire(kStop);
   return stop;
 }
 
@@ -226,7 +250,6 @@ Stop RunControl::deliver() {
     }
   }
   if (stop.cause == Cause::kFault) {
-    fault_reported_ = true;
     focus_.select(*fault_);
     // gdb hides inlined calls that begin at the PC, as not yet entered. This one has been.
     const CodePlace place =
@@ -238,7 +261,7 @@ Stop RunControl::deliver() {
   }
   stepper_.reset();
   free_run_stops_.clear();
-  mode_ = Mode::kStopped;
+  state_.fire(stop.cause == Cause::kFault ? kFault : kStop);
   shown_ = false;
   return stop;
 }
@@ -278,7 +301,7 @@ void RunControl::tick_stepping() {
   if (progress == Progress::kArrived || progress == Progress::kExited) return finish_step(progress);
   if (progress == Progress::kNeedsAll) {
     free_run_stops_ = stepper_->free_run_stops();
-    mode_ = Mode::kRunning;
+    state_.fire(kChase);
   } else if (!stepper_->goal().single) {
     const auto found =
         breakpoints_.next_hit(program_, Breakpoints::Audience::kTested, &stepper_->moved());
@@ -323,10 +346,7 @@ void RunControl::tick_running() {
     const Progress progress = stepper_->check();
     if (progress == Progress::kExited || (caught && progress == Progress::kArrived))
       return finish_step(progress);
-    if (caught) {
-      mode_ = Mode::kStepping;
-      return;
-    }
+    if (caught) return state_.fire(kStep);
   }
   if (!launch_queue_.empty()) {
     const WarpId first = launch_queue_.front();
@@ -341,9 +361,7 @@ void RunControl::tick_running() {
   if (search.hit) return queue({Cause::kBreakpoint, Stop::kTrap, search.hit});
   if (!search.finished) return;
   plant(free_run_stops_);
-  breakpoints_.release();
-  program_.trapped.reset();
-  device_.resume();
+  release();
   ran_free_ = true;
   next_fault_check_ =
       Clock::now() + std::max<Clock::duration>(kFaultCheckPeriod, 50 * (Clock::now() - start));
@@ -359,11 +377,11 @@ void RunControl::watch_launches() {
 }
 
 void RunControl::answer_events(Service service) {
-  if (!in_transition) {
+  if (!state_.in_transition()) {
     // Without gdb's breakpoints, the GPU must not start what the host is about to launch.
     if (service == Service::kStopped) {
       hold();
-    } else if (!stepper_ || mode_ == Mode::kRunning) {
+    } else if (!stepper_ || state_.is(kChasing)) {
       plant(free_run_stops_);
     }
   }
@@ -377,22 +395,18 @@ std::optional<Stop> RunControl::tick(Service service) {
            (service == Service::kAvailable && workspace_.needs_service());
   };
   if (gated()) return {};
-  if (!in_transition && (events_.awaited() || mode_ != Mode::kStopped)) watch_launches();
+  if (!state_.in_transition() && (events_.awaited() || state_.moving())) watch_launches();
   if (events_.awaited()) answer_events(service);
-  if (mode_ == Mode::kStopped || in_transition) return {};
-  if (!held_ && !fault_) {
-    mode_ == Mode::kStepping&& stepper_ ? tick_stepping() : tick_running();
-  }
-  if (!held_ && fault_) {
-    queue(fault_reported_ ? Stop{Cause::kKilled, fault_->signal, {}}
-                          : Stop{Cause::kFault, fault_->signal, {}});
-  }
+  if (!state_.moving()) return {};
+  if (!held_ && !fault_) stepper_&& state_.is(kStepping) ? tick_stepping() : tick_running();
+  if (!held_ && fault_)
+    queue({state_.is(kEnding) ? Cause::kKilled : Cause::kFault, fault_->signal, {}});
   if (held_ && !gated()) return deliver();
   return {};
 }
 
 Clock::time_point RunControl::next_tick(Service service) {
-  if (mode_ == Mode::kStopped || service == Service::kBusy) return Clock::time_point::max();
+  if (!state_.moving() || service == Service::kBusy) return Clock::time_point::max();
   return device_.suspended() || held_ ? Clock::now() : next_fault_check_;
 }
 

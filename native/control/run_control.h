@@ -2,12 +2,13 @@
 
 #include "control/events.h"
 #include "control/focus.h"
+#include "control/run_state.h"
 #include "control/stepper.h"
 #include "control/stop.h"
 
 namespace cudaext {
 
-/// Runs and stops a live GPU as gdb asks. Nothing here waits: requests set a mode, and each
+/// Runs and stops a live GPU as gdb asks. Nothing here waits: requests change the state, and each
 /// tick() does a bounded piece of the work.
 ///
 /// gdb stops and restarts all threads for reasons of its own, and suspending the hardware takes
@@ -17,7 +18,8 @@ class RunControl {
   /// What gdb's service thread is doing. While it runs, the plugin can be asked for symbols.
   enum class Service : u8 { kStopped, kAvailable, kBusy };
 
-  RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace);
+  RunControl(LiveDevice& device, Program& program, Focus& focus, Workspace& workspace,
+             bool attaching);
 
   void proceed(u32 signal);
   /// Reports a stop again, instead of going on from it.
@@ -25,6 +27,8 @@ class RunControl {
   /// An empty range steps one instruction.
   void step(Range range);
   Stop interrupt();
+  /// The last stop has not reached gdb. If it was a fault, the next resume reports it again.
+  void retract();
   /// The next stop to report, if there is one.
   std::optional<Stop> tick(Service service);
   /// When tick() next has something to do without being woken.
@@ -37,21 +41,24 @@ class RunControl {
   /// Takes a step that gdb has been told is already taken.
   void settle();
 
+  void finish_attach() { state_.fire(RunState::kAttached); }
   /// Takes out the breakpoints, which the driver would leave behind.
   void begin_detach();
+  /// Lets the devices run.
+  void release();
 
   const std::optional<Fault>& fault() const { return fault_; }
   bool stop_waiting() const {
-    return held_ || !launch_queue_.empty() || (fault_ && !fault_reported_);
+    return held_ || !launch_queue_.empty() || (fault_ && !state_.is(RunState::kAtFault));
   }
+  /// Whether the GPU has a fault that the program would never hear of if the GPU were resumed.
+  bool hides_fault() const { return fault_ || (device_.fault_signalled() && !examined_); }
+  /// Whether the next resume will stop at once, at a breakpoint or a launch.
+  bool has_hit();
   EventPump& events() { return events_; }
   const Launches& launches() const { return launches_; }
-  /// While attaching or detaching, the program runs and events are answered at once.
-  bool in_transition = false;
 
  private:
-  enum class Mode : u8 { kStopped, kStepping, kRunning };
-
   std::set<LiveDevice::Site> wanted_sites(const std::set<u64>& extra);
   bool plant(const std::set<u64>& extra);
   void answer_events(Service service);
@@ -74,14 +81,14 @@ class RunControl {
   Launches launches_;
   EventPump events_;
 
-  Mode mode_ = Mode::kStopped;
+  RunState state_;
   std::optional<Stepper> stepper_;
   std::set<u64> free_run_stops_;
   bool ran_free_ = false;
   std::optional<Stop> held_;  ///< Found, and waiting for symbols or for gdb to resume the thread.
   std::deque<WarpId> launch_queue_;
   std::optional<Fault> fault_;
-  bool fault_reported_ = false;
+  bool examined_ = false;  ///< This suspension has been searched for a fault.
   std::set<LiveDevice::Site> refused_;
   Clock::time_point next_fault_check_;
 

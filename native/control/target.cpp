@@ -1,7 +1,5 @@
 #include "control/target.h"
 
-#include <unistd.h>
-
 namespace cudaext {
 namespace {
 
@@ -35,14 +33,15 @@ Target::Target(Workspace& workspace, Descriptor dump) try : workspace_(workspace
   retire_all(workspace);
 }
 
-Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid)
+Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, const ProcessMemory& host,
+               bool attaching)
     : workspace_(workspace),
-      pid_(pid),
+      host_(&host),
       driver_(std::move(driver)),
-      device_(std::make_unique<LiveDevice>(*driver_, pid)),
+      device_(std::make_unique<LiveDevice>(*driver_, host)),
       program_(std::make_unique<Program>(*device_, workspace.catalog)),
       focus_(std::make_unique<Focus>(*program_)),
-      control_(std::make_unique<RunControl>(live(), *program_, *focus_, workspace)) {
+      control_(std::make_unique<RunControl>(live(), *program_, *focus_, workspace, attaching)) {
   workspace.catalog = {};
   workspace.breakpoints.forget_history();
   for (const u32 device : live().withheld()) {
@@ -57,7 +56,7 @@ Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid)
 Target::~Target() {
   retire_all(workspace_);
   workspace_.breakpoints.release();
-  if (!control_ || !process_lives()) return;
+  if (!control_ || !host_->lives() || control_->hides_fault()) return;
   try {  // Leave a process that lives on as free to run as the driver allows.
     if (!live().breakpoints().empty()) live().suspend();
     live().set_breakpoints({});
@@ -106,12 +105,6 @@ bool Target::focus_has_symbols() {
 LiveDevice& Target::live() {
   if (!driver_) throw Unavailable("That needs a running program; this is a GPU core dump.");
   return static_cast<LiveDevice&>(*device_);
-}
-
-bool Target::process_lives() const {
-  std::array<char, 1> unused{};
-  return readlink(("/proc/" + std::to_string(pid_) + "/exe").c_str(), unused.data(),
-                  unused.size()) > 0;
 }
 
 }  // namespace cudaext

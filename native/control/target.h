@@ -11,7 +11,8 @@ class Target {
   /// Opens a dump and focuses on its fault, or else on its first thread.
   Target(Workspace& workspace, Descriptor dump);
   /// Takes an initialised driver.
-  Target(Workspace& workspace, std::unique_ptr<Driver> driver, u32 pid);
+  Target(Workspace& workspace, std::unique_ptr<Driver> driver, const ProcessMemory& host,
+         bool attaching);
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
   ~Target();
@@ -32,12 +33,10 @@ class Target {
   Driver& driver() { return live(), *driver_; }
   /// For what needs no stop.
   Device& device() { return *device_; }
-  /// False once the process is on its way out, when the driver's complaints mean nothing.
-  bool process_lives() const;
 
  private:
   Workspace& workspace_;
-  u32 pid_ = 0;
+  const ProcessMemory* host_ = nullptr;
   std::unique_ptr<Driver> driver_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Program> program_;

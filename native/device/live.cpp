@@ -8,69 +8,62 @@
 namespace cudaext {
 namespace {
 
-using Api = CUDBGAPI_st;
-
 Dim3 dim(CuDim3 value) { return {value.x, value.y, value.z}; }
 
-DeviceInfo describe(const Api& api, u32 index) {
+DeviceInfo describe(const DebugApi& api, u32 index) {
   std::array<char, 256> name{};
   std::array<char, 256> architecture{};
-  DeviceInfo info;
-  Driver::check("getNumSMs", api.getNumSMs(index, &info.sms));
-  Driver::check("getNumWarps", api.getNumWarps(index, &info.warps_per_sm));
-  Driver::check("getDeviceName", api.getDeviceName(index, name.data(), name.size() - 1));
-  Driver::check("getSmType", api.getSmType(index, architecture.data(), architecture.size() - 1));
-  return {index, name.data(), architecture.data(), info.sms, info.warps_per_sm};
+  const auto sms = api.query<u32>(API(getNumSMs), index);
+  const auto warps = api.query<u32>(API(getNumWarps), index);
+  api.invoke(API(getDeviceName), index, name.data(), name.size() - 1);
+  api.invoke(API(getSmType), index, architecture.data(), architecture.size() - 1);
+  return {index, name.data(), architecture.data(), sms, warps};
 }
 
 /// Success, or a refusal that only means "not this way".
 bool moved_warps(const char* what, CUDBGResult result) {
   if (result == CUDBG_ERROR_WARP_RESUME_NOT_POSSIBLE) return false;
-  Driver::check(what, result);
+  DebugApi::check(what, result);
   return true;
 }
 
 }  // namespace
 
-LiveDevice::LiveDevice(Driver& driver, u32 pid) : driver_(driver), pid_(pid) {
-  const auto count = driver_.query<u32>("getNumDevices", &Api::getNumDevices);
+LiveDevice::LiveDevice(Driver& driver, const ProcessMemory& host)
+    : driver_(driver), api_(driver.api()), host_(host) {
+  const auto count = api_.query<u32>(API(getNumDevices));
   for (u32 index = 0; index < count; ++index) {
     try {
-      devices_.push_back(
-          driver_.call("getDeviceName", [index](const Api& api) { return describe(api, index); }));
+      devices_.push_back(describe(api_, index));
     } catch (const DriverError& error) {
       if (error.code != CUDBG_ERROR_INVALID_DEVICE) throw;
       withheld_.push_back(index);
     }
   }
   announce_launches(false);
-  sends_suspensions_ = driver_.call("getSupportedDebuggerCapabilities", [](const Api& api) {
-    CUDBGCapabilityFlags supported{};
-    return api.getSupportedDebuggerCapabilities(&supported) == CUDBG_SUCCESS &&
-           (supported & CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS) != 0;
-  });
+  CUDBGCapabilityFlags supported{};
+  sends_suspensions_ =
+      api_.attempt(API(getSupportedDebuggerCapabilities), &supported) == CUDBG_SUCCESS &&
+      (supported & CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS) != 0;
 }
 
 LiveDevice::Events LiveDevice::take_events() {
-  return driver_.call("getNextEvent", [](const Api& api) {
-    Events events;
-    for (const auto queue : {CUDBG_EVENT_QUEUE_TYPE_ASYNC, CUDBG_EVENT_QUEUE_TYPE_SYNC}) {
-      CUDBGEvent event{};
-      CUDBGResult result = CUDBG_SUCCESS;
-      while ((result = api.getNextEvent(queue, &event)) == CUDBG_SUCCESS &&
-             event.kind != CUDBG_EVENT_INVALID) {
-        events.list.push_back(event);
-        events.synchronous = queue == CUDBG_EVENT_QUEUE_TYPE_SYNC;
-      }
-      if (result != CUDBG_ERROR_NO_EVENT_AVAILABLE) Driver::check("getNextEvent", result);
+  Events events;
+  for (const auto queue : {CUDBG_EVENT_QUEUE_TYPE_ASYNC, CUDBG_EVENT_QUEUE_TYPE_SYNC}) {
+    CUDBGEvent event{};
+    CUDBGResult result = CUDBG_SUCCESS;
+    while ((result = api_.attempt(API(getNextEvent), queue, &event)) == CUDBG_SUCCESS &&
+           event.kind != CUDBG_EVENT_INVALID) {
+      trace("event", std::to_string(event.kind));
+      events.list.push_back(event);
+      events.synchronous = queue == CUDBG_EVENT_QUEUE_TYPE_SYNC;
     }
-    return events;
-  });
+    if (result != CUDBG_ERROR_NO_EVENT_AVAILABLE) DebugApi::check("getNextEvent", result);
+  }
+  return events;
 }
 
-void LiveDevice::acknowledge() {
-  driver_.invoke("acknowledgeSyncEvents", &Api::acknowledgeSyncEvents);
-}
+void LiveDevice::acknowledge() { api_.invoke(API(acknowledgeSyncEvents)); }
 
 void LiveDevice::add_context(ContextInfo context) {
   contexts_.push_back(context);
@@ -83,32 +76,26 @@ void LiveDevice::remove_context(u64 context) {
 }
 
 Bytes LiveDevice::image(u32 device, u64 handle, u64 size) {
-  return driver_.call("getElfImageByHandle", [=](const Api& api) {
-    Bytes image(size);
-    Driver::check("getElfImageByHandle",
-                  api.getElfImageByHandle(device, handle, CUDBG_ELF_IMAGE_TYPE_RELOCATED,
-                                          image.data(), size));
-    return image;
-  });
+  Bytes image(size);
+  api_.invoke(API(getElfImageByHandle), device, handle, CUDBG_ELF_IMAGE_TYPE_RELOCATED,
+              image.data(), size);
+  return image;
 }
 
 std::vector<CUDBGLoadedFunctionInfo> LiveDevice::loaded_functions(u32 device, u64 handle, u32 from,
                                                                   u32 to) {
   if (to <= from) return {};
-  return driver_.call("getLoadedFunctionInfo", [=](const Api& api) {
-    std::vector<CUDBGLoadedFunctionInfo> list(to - from);
-    Driver::check("getLoadedFunctionInfo",
-                  api.getLoadedFunctionInfo(device, handle, list.data(), from, to - from));
-    return list;
-  });
+  std::vector<CUDBGLoadedFunctionInfo> list(to - from);
+  api_.invoke(API(getLoadedFunctionInfo), device, handle, list.data(), from, to - from);
+  return list;
 }
 
 void LiveDevice::announce_launches(bool on) {
   if (std::exchange(announcing_, on) == on) return;
   const CUDBGResult result =
-      driver_.attempt("setKernelLaunchNotificationMode", &Api::setKernelLaunchNotificationMode,
-                      on ? CUDBG_KNL_LAUNCH_NOTIFY_EVENT : CUDBG_KNL_LAUNCH_NOTIFY_DEFER);
-  if (announces_reliably()) Driver::check("setKernelLaunchNotificationMode", result);
+      api_.attempt(API(setKernelLaunchNotificationMode),
+                   on ? CUDBG_KNL_LAUNCH_NOTIFY_EVENT : CUDBG_KNL_LAUNCH_NOTIFY_DEFER);
+  if (announces_reliably()) DebugApi::check("setKernelLaunchNotificationMode", result);
 }
 
 bool LiveDevice::connect() {
@@ -126,12 +113,17 @@ std::vector<u32> LiveDevice::busy_devices() const {
   return result;
 }
 
+void LiveDevice::note_suspension(bool faulted) {
+  all_held_ = true;
+  fault_signalled_ |= faulted;
+}
+
 void LiveDevice::suspend() {
   if (suspended_) return;
   for (const u32 device : busy_devices()) {
     if (held_.contains(device)) continue;
-    const CUDBGResult result = driver_.attempt("suspendDevice", &Api::suspendDevice, device);
-    if (result != CUDBG_ERROR_SUSPENDED_DEVICE) Driver::check("suspendDevice", result);
+    const CUDBGResult result = api_.attempt(API(suspendDevice), device);
+    if (result != CUDBG_ERROR_SUSPENDED_DEVICE) DebugApi::check("suspendDevice", result);
     held_.insert(device);
   }
   suspended_ = true;
@@ -145,11 +137,16 @@ void LiveDevice::resume() {
   parked_.clear();
   last_seen_.clear();
   grids_.clear();  // Graph replays use grid ids again.
+  fault_signalled_ = false;
+  std::set<u32> held = std::exchange(held_, {});
+  if (std::exchange(all_held_, false)) {
+    for (const DeviceInfo& device : devices_) held.insert(device.index);
+  }
   const std::vector<u32> busy = busy_devices();
-  for (const u32 device : std::exchange(held_, {})) {
-    const CUDBGResult result = driver_.attempt("resumeDevice", &Api::resumeDevice, device);
+  for (const u32 device : held) {
+    const CUDBGResult result = api_.attempt(API(resumeDevice), device);
     if (result != CUDBG_ERROR_RUNNING_DEVICE && std::ranges::count(busy, device) != 0) {
-      Driver::check("resumeDevice", result);
+      DebugApi::check("resumeDevice", result);
     }
   }
 }
@@ -158,13 +155,12 @@ bool LiveDevice::step(LaneId lane) {
   parked_.insert(lane.warp);
   last_seen_.erase(lane.warp);
   warps_.reset();
-  return moved_warps(
-      "singleStepWarp", driver_.call("singleStepWarp", [id = lane.warp](const Api& api) {
-        u64 stepped = 0;
-        // Without the flag the driver waits for diverged lanes to arrive, however long they take.
-        return api.singleStepWarp(id.device, id.sm, id.slot, ~0U, 1,
-                                  CUDBG_SINGLE_STEP_FLAGS_NO_STEP_OVER_WARP_BARRIERS, &stepped);
-      }));
+  const auto [device, sm, slot] = lane.warp;
+  u64 stepped = 0;
+  // Without the flag the driver waits for diverged lanes to arrive, however long they take.
+  return moved_warps("singleStepWarp",
+                     api_.attempt(API(singleStepWarp), device, sm, slot, ~0U, 1,
+                                  CUDBG_SINGLE_STEP_FLAGS_NO_STEP_OVER_WARP_BARRIERS, &stepped));
 }
 
 bool LiveDevice::run_until(WarpId sm, u64 slots, u64 address) {
@@ -174,8 +170,7 @@ bool LiveDevice::run_until(WarpId sm, u64 slots, u64 address) {
   }
   warps_.reset();
   return moved_warps("resumeWarpsUntilPC",
-                     driver_.attempt("resumeWarpsUntilPC", &Api::resumeWarpsUntilPC, sm.device,
-                                     sm.sm, slots, address));
+                     api_.attempt(API(resumeWarpsUntilPC), sm.device, sm.sm, slots, address));
 }
 
 std::map<LiveDevice::Site, std::string> LiveDevice::set_breakpoints(const std::set<Site>& wanted) {
@@ -185,7 +180,7 @@ std::map<LiveDevice::Site, std::string> LiveDevice::set_breakpoints(const std::s
       ++site;
       continue;
     }
-    driver_.invoke("unsetBreakpoint", &Api::unsetBreakpoint, site->first, site->second);
+    api_.invoke(API(unsetBreakpoint), site->first, site->second);
     site = planted_.erase(site);
   }
   for (const Site& site : wanted) {
@@ -194,8 +189,7 @@ std::map<LiveDevice::Site, std::string> LiveDevice::set_breakpoints(const std::s
       refused[site] = "GPU instructions start at multiples of 16";
       continue;
     }
-    const CUDBGResult result =
-        driver_.attempt("setBreakpoint", &Api::setBreakpoint, site.first, site.second);
+    const CUDBGResult result = api_.attempt(API(setBreakpoint), site.first, site.second);
     if (result == CUDBG_SUCCESS) {
       planted_.insert(site);
     } else {
@@ -210,17 +204,11 @@ const std::vector<Warp>& LiveDevice::warps() {
   if (warps_) return *warps_;
   std::vector<Warp> all;
   for (const u32 index : busy_devices()) {
-    const auto sizes =
-        driver_.query<CUDBGDeviceInfoSizes>("getDeviceInfoSizes", &Api::getDeviceInfoSizes, index);
-    const Bytes reply =
-        driver_.call("getDeviceInfo", [index, size = sizes.requiredBufferSize](const Api& api) {
-          Bytes buffer(size);
-          u32 used = 0;
-          Driver::check("getDeviceInfo", api.getDeviceInfo(index, CUDBG_RESPONSE_TYPE_FULL,
-                                                           buffer.data(), size, &used));
-          buffer.resize(std::min(used, size));
-          return buffer;
-        });
+    const auto sizes = api_.query<CUDBGDeviceInfoSizes>(API(getDeviceInfoSizes), index);
+    Bytes reply(sizes.requiredBufferSize);
+    const auto used = api_.query<u32>(API(getDeviceInfo), index, CUDBG_RESPONSE_TYPE_FULL,
+                                      reply.data(), reply.size());
+    reply.resize(std::min<size_t>(used, reply.size()));
     decode_bulk_state(
         reply, sizes, *std::ranges::find(devices_, index, &DeviceInfo::index),
         [&](i64 id) { return grid(index, id).block_size; }, all);
@@ -246,15 +234,8 @@ void LiveDevice::add_unreported(std::vector<Warp>& all) {
   }
   for (const u32 index : busy_devices()) {
     const DeviceInfo& info = *std::ranges::find(devices_, index, &DeviceInfo::index);
-    const auto valid =
-        driver_.call("readValidWarps", [device = info.index, sms = info.sms](const Api& api) {
-          std::vector<u64> masks(sms);
-          for (u32 sm = 0; sm < sms; ++sm)
-            Driver::check("readValidWarps", api.readValidWarps(device, sm, &masks[sm]));
-          return masks;
-        });
     for (u32 sm = 0; sm < info.sms; ++sm) {
-      for (const u32 slot : bits_of(valid[sm])) {
+      for (const u32 slot : bits_of(api_.query<u64>(API(readValidWarps), index, sm))) {
         const WarpId id{info.index, sm, slot};
         if (reported.contains(id)) continue;
         const auto known = last_seen_.find(id);
@@ -266,20 +247,10 @@ void LiveDevice::add_unreported(std::vector<Warp>& all) {
 }
 
 std::optional<Warp> LiveDevice::warp(WarpId id) {
-  struct Reply {
-    u64 valid = 0, broken = 0;
-    CUDBGWarpState state{};
-  };
   if (!held_.contains(id.device)) return {};
-  const Reply reply = driver_.call("readWarpState", [id](const Api& api) {
-    Reply result;
-    Driver::check("readValidWarps", api.readValidWarps(id.device, id.sm, &result.valid));
-    if ((result.valid >> id.slot & 1) == 0) return result;
-    Driver::check("readBrokenWarps", api.readBrokenWarps(id.device, id.sm, &result.broken));
-    Driver::check("readWarpState", api.readWarpState(id.device, id.sm, id.slot, &result.state));
-    return result;
-  });
-  const CUDBGWarpState& state = reply.state;
+  if ((api_.query<u64>(API(readValidWarps), id.device, id.sm) >> id.slot & 1) == 0) return {};
+  const auto broken = api_.query<u64>(API(readBrokenWarps), id.device, id.sm);
+  const auto state = api_.query<CUDBGWarpState>(API(readWarpState), id.device, id.sm, id.slot);
   if (state.validLanes == 0) return {};
   Warp warp;
   warp.id = id;
@@ -288,7 +259,7 @@ std::optional<Warp> LiveDevice::warp(WarpId id) {
   warp.valid = state.validLanes;
   warp.active = state.activeLanes;
   warp.in_syscall = state.inSyscallLanes;
-  warp.broken = (reply.broken >> id.slot & 1) != 0;
+  warp.broken = (broken >> id.slot & 1) != 0;
   if (state.errorPCValid != 0) warp.error_pc = u64{state.errorPC};
   const Dim3 shape = grid(id.device, warp.grid).block_size;
   for (const u32 lane : bits_of(warp.valid)) {
@@ -307,8 +278,7 @@ void LiveDevice::remember_parked(Warp& warp) {
 
 Grid LiveDevice::grid(u32 device, i64 id) {
   if (const auto known = grids_.find({device, id}); known != grids_.end()) return known->second;
-  const auto info =
-      driver_.query<CUDBGGridInfo>("getGridInfo", &Api::getGridInfo, device, static_cast<u64>(id));
+  const auto info = api_.query<CUDBGGridInfo>(API(getGridInfo), device, static_cast<u64>(id));
   Grid grid{
       device,  id, info.functionEntry, dim(info.gridDim), dim(info.blockDim), dim(info.clusterDim),
       info.tid};
@@ -339,36 +309,24 @@ std::vector<SmFault> LiveDevice::faults() {
   std::vector<SmFault> result;
   for (const DeviceInfo& info : devices_) {
     if (!held_.contains(info.index)) continue;
-    const auto found = driver_.call("readSmException", [device = info.index,
-                                                        sms = info.sms](const Api& api) {
-      std::vector<SmFault> list;
-      std::vector<u64> mask((sms + 63) / 64);
-      Driver::check("readDeviceExceptionState",
-                    api.readDeviceExceptionState(device, mask.data(), mask.size()));
-      for (u32 sm = 0; sm < sms; ++sm) {
-        if ((mask[sm / 64] >> sm % 64 & 1) == 0) continue;
-        CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
-        u64 pc = 0;
-        bool has_pc = false;
-        Driver::check("readSmException", api.readSmException(device, sm, &exception, &pc, &has_pc));
-        if (exception == CUDBG_EXCEPTION_NONE) continue;
-        list.push_back({device, sm, exception, has_pc ? std::optional(pc) : std::nullopt});
-      }
-      return list;
-    });
-    result.insert(result.end(), found.begin(), found.end());
+    std::vector<u64> mask((info.sms + 63) / 64);
+    api_.invoke(API(readDeviceExceptionState), info.index, mask.data(), mask.size());
+    for (u32 sm = 0; sm < info.sms; ++sm) {
+      if ((mask[sm / 64] >> sm % 64 & 1) == 0) continue;
+      CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
+      u64 pc = 0;
+      bool has_pc = false;
+      api_.invoke(API(readSmException), info.index, sm, &exception, &pc, &has_pc);
+      if (exception == CUDBG_EXCEPTION_NONE) continue;
+      result.push_back({info.index, sm, exception, has_pc ? std::optional(pc) : std::nullopt});
+    }
   }
   return result;
 }
 
 void LiveDevice::write_dump(const std::string& path) {
-  constexpr double kPatience = 40;  // It may have tens of gigabytes to write.
-  const CUDBGResult result = driver_.call(
-      "generateCoredump",
-      [path](const Api& api) {
-        return api.generateCoredump(path.c_str(), CUDBG_COREDUMP_DEFAULT_FLAGS);
-      },
-      kPatience);
+  const CUDBGResult result =
+      api_.attempt(API(generateCoredump), path.c_str(), CUDBG_COREDUMP_DEFAULT_FLAGS);
   warps_.reset();
   if (result != CUDBG_SUCCESS) {
     throw AccessFailed(std::string("the CUDA driver could not write the dump (") +

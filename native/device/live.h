@@ -4,7 +4,8 @@
 #include <set>
 
 #include "device/device.h"
-#include "device/driver.h"
+#include "driver/driver.h"
+#include "host/process_memory.h"
 
 namespace cudaext {
 
@@ -12,7 +13,7 @@ namespace cudaext {
 class LiveDevice final : public Device {
  public:
   /// `driver` must be initialised.
-  LiveDevice(Driver& driver, u32 pid);
+  LiveDevice(Driver& driver, const ProcessMemory& host);
 
   std::vector<DeviceInfo> devices() override { return devices_; }
   std::vector<ContextInfo> contexts() override { return contexts_; }
@@ -52,6 +53,10 @@ class LiveDevice final : public Device {
   /// Call it often until it returns true, when the driver has its session with the program.
   bool connect();
 
+  /// The driver has suspended every device by itself, also those with no context.
+  void note_suspension(bool faulted);
+  /// Whether it has told of a fault since the devices last ran.
+  bool fault_signalled() const { return fault_signalled_; }
   /// Both do nothing if the devices are already so.
   void suspend();
   void resume();
@@ -75,18 +80,23 @@ class LiveDevice final : public Device {
   void remember_parked(Warp& warp);
   void add_unreported(std::vector<Warp>& all);
   void read_windows(Grid& grid);
+  CUDBGResult read_piece(LaneId lane, Space space, u64 address, std::span<u8> out);
+  CUDBGResult write_piece(LaneId lane, Space space, u64 address, ByteSpan data);
   bool reads_global(u64 address);
   std::vector<u32> busy_devices() const;
   std::vector<u32> read_predicates(LaneId lane, RegisterFile file);
 
   Driver& driver_;
-  u32 pid_;
+  const DebugApi& api_;
+  const ProcessMemory& host_;
   std::vector<DeviceInfo> devices_;
   std::vector<u32> withheld_;
   std::vector<ContextInfo> contexts_;
   std::set<Site> planted_;
   std::set<u32> held_;  ///< The devices that the driver has suspended.
   bool suspended_ = false;
+  bool all_held_ = false;
+  bool fault_signalled_ = false;
   bool sends_suspensions_ = false;
   bool announcing_ = true;  // The driver's default.
   /// Warps that a breakpoint or a step has stopped. The driver forgets that of every warp on an SM

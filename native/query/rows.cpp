@@ -98,6 +98,20 @@ std::vector<LineRow> describe_lines(Module& module, const std::string& file) {
   return rows;
 }
 
+std::vector<VariableRow> describe_variables(const Catalog& catalog, const std::string& name) {
+  std::vector<VariableRow> rows;
+  for (const auto& module : catalog.modules()) {
+    for (const DataSymbol& symbol : module->variables()) {
+      if (symbol.name != name || module->origin().system) continue;
+      const LineTable* lines = module->readable_lines();
+      rows.push_back({module->origin().device, symbol.range.low,
+                      symbol.range.high - symbol.range.low,
+                      lines != nullptr ? lines->files() : std::vector<std::string>()});
+    }
+  }
+  return rows;
+}
+
 std::pair<std::vector<std::string>, u32> describe_ptx(const CodePlace& place) {
   if (!place) return {};
   const Cubin& cubin = place.module->cubin();

@@ -55,6 +55,15 @@ struct LineRow {
 /// The lines that have code in files whose path is, or ends in, `file`.
 std::vector<LineRow> describe_lines(Module& module, const std::string& file);
 
+struct VariableRow {
+  u32 device = 0;
+  u64 address = 0;
+  u64 size = 0;
+  std::vector<std::string> sources;  ///< Of its module, if that has lines.
+};
+/// The global, constant and managed variables of that linkage name, in all loaded modules.
+std::vector<VariableRow> describe_variables(const Catalog& catalog, const std::string& name);
+
 /// The PTX that the module embeds, and the line in it of `address` (0 if not known).
 std::pair<std::vector<std::string>, u32> describe_ptx(const CodePlace& place);
 

@@ -9,18 +9,20 @@
 
 namespace cudaext {
 
-Connection::Connection(const std::string& directory)
-    : directory_(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC),
-                 "cannot open " + directory),
-      listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                "cannot create a socket"),
-      path_("/proc/self/fd/" + std::to_string(directory_.get()) + "/gpu") {
+std::string Connection::listen(const std::string& directory) {
+  directory_ = {open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC),
+                "cannot open " + directory};
+  listener_ = {socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+               "cannot create a socket"};
+  std::string path = "/proc/self/fd/" + std::to_string(directory_.get()) + "/gpu";
+  unlink(path.c_str());  // Each is used at once.
   sockaddr_un address{AF_UNIX, {}};
-  path_.copy(address.sun_path, sizeof address.sun_path - 1);
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
   if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      listen(listener_.get(), 1) != 0) {
+      ::listen(listener_.get(), 1) != 0) {
     throw_errno("cannot listen in " + directory);
   }
+  return path;
 }
 
 bool Connection::receive() {

@@ -9,10 +9,8 @@ namespace cudaext {
 /// accepts no process but this one.
 class Connection {
  public:
-  explicit Connection(const std::string& directory);
-
-  /// The path to connect to. It is short and plain, whatever the directory is called.
-  const std::string& path() const { return path_; }
+  /// Returns the path to connect to. It is short and plain, whatever the directory is called.
+  std::string listen(const std::string& directory);
   /// What to wait on for receive().
   int descriptor() const { return peer_ ? peer_.get() : listener_.get(); }
   /// Takes in what has arrived, without waiting. Returns false if gdb has hung up.
@@ -25,7 +23,6 @@ class Connection {
   Descriptor directory_;
   Descriptor listener_;
   Descriptor peer_;
-  std::string path_;
 };
 
 }  // namespace cudaext

@@ -14,38 +14,41 @@ std::string two_digits(u8 value) { return to_hex(bytes_of(value)); }
 
 }  // namespace
 
-std::string Stub::thread_id(i64 thread) const { return "p" + to_hex(pid_) + "." + to_hex(thread); }
+std::string Stub::thread_id(i64 thread) const {
+  return "p" + to_hex(said.pid) + "." + to_hex(thread);
+}
 
 void Stub::prepare(u32 pid, bool attached, bool stopped) {
   end_process();
-  present_ = stopped;
-  pid_ = pid;
-  attached_ = attached;
-  detached_ = false;
+  said.present = stopped;
+  said.pid = pid;
+  said.attached = attached;
+  said.detached = false;
 }
 
 // One thread at a time: gdb 18 aborts if a second stop is queued before it has resumed anything.
 void Stub::announce() { queue_stop(kServiceThread, Stop::kTrap, "library:;"); }
 
 void Stub::end_process() {
-  threads_ = {};
+  said.threads = {};
   unseen_.reset();
-  host_stopping_ = focus_has_run_ = failure_owed_ = false;
-  service_pc_ = 0;
+  untaken_.reset();
+  said.paused = said.focus_has_run = said.failure_owed = false;
+  said.service_pc = 0;
   workspace_.breakpoints.remove_all();
   // The one that gdb has been notified of is still to be acknowledged.
-  stops_.resize(notified_ ? 1 : 0);
-  if (notified_) stops_.front().first = 0;
+  said.stops.resize(said.notified ? 1 : 0);
+  if (said.notified) said.stops.front().first = 0;
 }
 
 void Stub::hang_up() {
-  notified_ = false;
-  acknowledging_ = true;
+  said.notified = false;
+  said.acknowledging = true;
   end_process();
 }
 
 void Stub::handle(std::string_view payload) {
-  if (acknowledging_) send_("+");
+  if (said.acknowledging) send_("+");
   try {
     send_(frame_packet(answer(parse_request(payload))));
   } catch (const std::exception& error) {
@@ -57,6 +60,13 @@ void Stub::handle(std::string_view payload) {
                          dynamic_cast<const FormatError*>(&error) != nullptr;
     if (resuming || !routine) throw;
   }
+}
+
+void Stub::overhear(std::string_view payload) try {
+  if (payload.starts_with("vKill") || payload.starts_with('D')) workspace_.breakpoints.remove_all();
+  if (payload.starts_with('Z') || payload.starts_with('z')) answer(parse_request(payload));
+} catch (const FormatError&) {
+  return;
 }
 
 std::string Stub::answer(const Request& request) {
@@ -72,10 +82,10 @@ std::string Stub::answer(const Request& request) {
       workspace_.breakpoints.remove(request.address);
       return "OK";
     case Request::kSelectThread:
-      selected_ = request.thread == kServiceThread ? kServiceThread : kFocusThread;
+      said.selected = request.thread == kServiceThread ? kServiceThread : kFocusThread;
       return "OK";
     case Request::kThreadAlive:
-      return thread(kServiceThread).state != Thread::kAbsent ? "OK" : kError;
+      return thread(kServiceThread) != Thread::kAbsent ? "OK" : kError;
     case Request::kResume:
       resume(request.actions);
       return "OK";
@@ -85,44 +95,45 @@ std::string Stub::answer(const Request& request) {
 }
 
 std::string Stub::query(const std::string& name) {
-  const bool exists = thread(kServiceThread).state != Thread::kAbsent;
+  const bool exists = thread(kServiceThread) != Thread::kAbsent;
   if (name == "g") return registers();
   if (name == "qSupported") {
-    if (present_) threads_.fill({Thread::kRunning});
+    if (said.present) said.threads.fill(Thread::kRunning);
     return "PacketSize=" + to_hex(2 * kMaxTransfer + 64) +
            ";QStartNoAckMode+;QNonStop+;multiprocess+;swbreak+;hwbreak+;ConditionalBreakpoints+;"
            "vContSupported+";
   }
   if (name == "vCont?") return "vCont;c;C;s;S;t;r";
   if (name == "qfThreadInfo" && exists) {
-    const bool both = thread(kFocusThread).state != Thread::kAbsent;
+    const bool both = thread(kFocusThread) != Thread::kAbsent;
     return "m" + thread_id(kServiceThread) + (both ? "," + thread_id(kFocusThread) : "");
   }
-  if (name == "?" && std::exchange(present_, false)) {
+  if (name == "?" && said.present) {
     queue_stop(kFocusThread, 0, "");  // gdb aborts if given two here; it stops the other itself.
-    notified_ = true;
-    return stops_.front().second;
+    said.present = false;
+    said.notified = true;
+    return said.stops.front().second;
   }
   if (name == "qfThreadInfo" || name == "qsThreadInfo") return "l";
-  if (name == "qAttached") return attached_ ? "1" : "0";
+  if (name == "qAttached") return said.attached ? "1" : "0";
   if (name == "vStopped") {
-    if (!stops_.empty() && notified_) {
-      if (const i64 id = stops_.front().first) thread(id).state = Thread::kStopped;
-      stops_.pop_front();
+    if (!said.stops.empty() && said.notified) {
+      if (const i64 id = said.stops.front().first) thread(id) = Thread::kStopped;
+      said.stops.pop_front();
     }
-    notified_ = !stops_.empty();
-    return notified_ ? stops_.front().second : "OK";
+    said.notified = !said.stops.empty();
+    return said.notified ? said.stops.front().second : "OK";
   }
   if (name == "QStartNoAckMode") {
-    acknowledging_ = false;
+    said.acknowledging = false;
 
   } else if (name == "vKill" || name == "D") {
-    detached_ = name == "D";
+    said.detached = name == "D";
     end_process();
   } else if (name == "vCtrlC") {
     if (focus_runs()) {
       constexpr u32 kInterrupt = 2;
-      Stop stop = control() != nullptr ? control()->interrupt() : Stop{};
+      Stop stop = interrupt();
       if (stop.signal == 0) stop.signal = kInterrupt;
       report(stop);
     }
@@ -137,15 +148,14 @@ std::string Stub::query(const std::string& name) {
 
 std::string Stub::registers() {
   LaneView* view =
-      target_ != nullptr && selected_ == kFocusThread ? target_->focus().view() : nullptr;
+      target_ != nullptr && said.selected == kFocusThread ? target_->focus().view() : nullptr;
   std::string reply;
   for (u32 number = 0; number < host::remote::kCount; ++number) {
     std::optional<u64> value;
-    if (view != nullptr) {
+    if (number == host::remote::kPc) {
+      value = pc_of(said.selected);
+    } else if (view != nullptr) {
       value = view->register_value(number);
-      if (number == host::remote::kPc) value = target_->focus().pretended_pc.value_or(view->pc());
-    } else if (number == host::remote::kPc) {
-      value = selected_ == kServiceThread && service_pc_ != 0 ? service_pc_ : host::kIdlePc;
     } else if (number == host::remote::kFrameRecord) {
       value = host::record_address(0);
     } else if (number == host::remote::kFrameBase || number == host::remote::kFlags) {
@@ -162,7 +172,7 @@ std::string Stub::read_memory(u64 address, u64 size) {
   Bytes data(size, host::kFillerInstruction);
   if (host::kIdleCode.contains(address) || !workspace_.catalog.places(address).empty())
     return to_hex(data);
-  if (target_ == nullptr || (focus_runs() && !watching)) return kError;
+  if (target_ == nullptr || (focus_runs() && !said.watching)) return kError;
   // Unwinding, which gdb does at every stop, must not cost a step that may never be needed.
   const bool unwinding = address >= host::record_address(host::kMaxDepth) &&
                          address % host::kRecordSize < host::kSlotSize;
@@ -195,40 +205,51 @@ void Stub::resume(const std::vector<Request::Action>& actions) {
       return candidate.thread == id || candidate.thread == Request::kAllThreads;
     });
     if (action == actions.end()) continue;
-    if (thread(id).state != (action->verb == 't' ? Thread::kRunning : Thread::kStopped)) continue;
-    thread(id).state = Thread::kRunning;
+    if (thread(id) != (action->verb == 't' ? Thread::kRunning : Thread::kStopped)) continue;
+    thread(id) = Thread::kRunning;
     id == kServiceThread ? resume_service(*action) : resume_focus(*action);
   }
 }
 
 void Stub::resume_service(const Request::Action& action) {
-  if (action.verb == 'c' || (watching && action.verb != 't' && service_pc_ != host::kServicePc)) {
-    service_pc_ = 0;
-    if (thread(kFocusThread).state == Thread::kAbsent)
-      queue_stop(kFocusThread, Stop::kTrap, "library:;");
-  } else if (action.verb != 't' && service_pc_ == host::kServicePc) {
-    ++service_pc_;
+  if (action.verb == 'c' ||
+      (said.watching && action.verb != 't' && said.service_pc != host::kServicePc)) {
+    said.service_pc = 0;
+    if (thread(kFocusThread) == Thread::kAbsent) queue_stop(kFocusThread, Stop::kTrap, "library:;");
+  } else if (action.verb != 't' && said.service_pc == host::kServicePc) {
+    ++said.service_pc;
     queue_stop(kServiceThread, Stop::kTrap, "");
   } else {
     queue_stop(kServiceThread, 0, "");
   }
 }
 
+Stop Stub::interrupt() {
+  if (control() != nullptr) return control()->interrupt();
+  return said.stepping ? Stop{Cause::kStep, Stop::kTrap, {}} : Stop{};
+}
+
 void Stub::resume_focus(const Request::Action& action) {
-  if (action.verb == 't') return report(control() != nullptr ? control()->interrupt() : Stop{});
-  cause_ = Cause::kNone;
-  stepping_ = action.verb != 'c' && !(watching && (target_ == nullptr || !target_->focus().lane()));
-  single_step_ = stepping_ && action.range.empty();
-  focus_has_run_ = true;
-  if (std::exchange(failure_owed_, false)) {
+  if (action.verb == 't') return report(interrupt());
+  ++said.resumes;
+  said.cause = Cause::kNone;
+  untaken_.reset();
+  said.stepping =
+      action.verb != 'c' && !(said.watching && (target_ == nullptr || !target_->focus().lane()));
+  said.single_step = said.stepping && action.range.empty();
+  said.focus_has_run = true;
+  if (control() == nullptr && said.doomed) {
+    constexpr u32 kKill = 9;
+    report({Cause::kKilled, action.signal != 0 ? action.signal : kKill, {}});
+  } else if (std::exchange(said.failure_owed, false)) {
     report_failure();
   } else if (control() == nullptr) {
     // A dump cannot run. After a failure, the thread idles while the host goes on.
-    if (target_ != nullptr) report({Cause::kDump, 0, {}});
+    if (target_ != nullptr && !said.bystander) report({Cause::kDump, 0, {}});
     abandon_step();
-  } else if (unseen_ && !stepping_) {
+  } else if (unseen_ && !said.stepping) {
     control()->repeat(*std::exchange(unseen_, std::nullopt));
-  } else if (!stepping_) {
+  } else if (!said.stepping) {
     control()->proceed(action.signal);
   } else {
     control()->step(action.range);
@@ -236,59 +257,103 @@ void Stub::resume_focus(const Request::Action& action) {
 }
 
 void Stub::report(Stop stop) {
-  if (watching && stop.cause == Cause::kExited) stop.signal = 0;  // Or gdb would step on.
-  if (stop.cause != Cause::kNone) cause_ = stop.cause;
+  if (said.watching && stop.cause == Cause::kExited) stop.signal = 0;  // Or gdb would step on.
+  if (stop.cause != Cause::kNone) {
+    said.cause = stop.cause;
+    untaken_ = stop;
+  }
   if (stop.signal == 0 && (stop.cause == Cause::kLaunch || stop.cause == Cause::kExited))
     unseen_ = stop;
   if (stop.cause == Cause::kKilled) {
     end_process();
-    stops_.emplace_back(0, "X" + two_digits(stop.signal) + ";process:" + to_hex(pid_));
+    said.stops.emplace_back(0, "X" + two_digits(stop.signal) + ";process:" + to_hex(said.pid));
   } else {
     queue_stop(kFocusThread, stop.signal, stop.cause == Cause::kBreakpoint ? "swbreak:;" : "");
   }
 }
 
+Cause Stub::take_cause() {
+  unseen_.reset();
+  untaken_.reset();
+  return std::exchange(said.cause, Cause::kNone);
+}
+
+void Stub::adopt(const Conversation& conversation) {
+  const bool ran = focus_runs();
+  const Conversation ours = std::exchange(said, conversation);
+  said.watching = ours.watching;
+  said.bystander = ours.bystander;
+  said.doomed = ours.doomed;
+  said.paused = false;
+  // Until the first hand-over, a target has had no part in the conversation.
+  if (control() == nullptr || ours.threads[kFocusThread - 1] == Thread::kAbsent) return;
+  if (focus_runs() && said.resumes == ours.resumes) {  // gdb still waits for the same stop.
+    if (!ran) report(untaken_.value_or(Stop{}));
+    return;
+  }
+  if (!ran && !untaken_ && said.resumes == ours.resumes) return;  // It has stood all along.
+  if (const Stop stop = ran ? control()->interrupt() : Stop{}; stop.lane) untaken_ = stop;
+  if (untaken_) control()->retract();
+  before_focus_moves();
+  untaken_.reset();
+  target_->focus().clear();  // gdb has been shown no GPU thread.
+  if (focus_runs()) resume_focus({'c'});
+}
+
 void Stub::abandon_step() {
-  if (focus_runs() && stepping_) report({Cause::kStep, Stop::kTrap, {}});
+  if (focus_runs() && said.stepping) report({Cause::kStep, Stop::kTrap, {}});
 }
 
 void Stub::report_failure() {
   if (focus_runs()) return report({Cause::kFailure, 0, {}});
-  failure_owed_ = !focus_has_run_;  // The program is starting, and may be waiting for the driver.
+  said.failure_owed =
+      !said.focus_has_run;  // The program is starting, and may be waiting for the driver.
 }
 
 void Stub::queue_stop(i64 id, u32 signal, const char* reason) {
-  thread(id).state = Thread::kReported;
-  stops_.emplace_back(id, "T" + two_digits(signal) + reason + "thread:" + thread_id(id) + ";");
+  // With a second stub, gdb 13 can ask the wrong one for the PC of a thread that has just stepped.
+  const bool known = thread(id) != Thread::kAbsent && !said.present;
+  u64 pc = pc_of(id);
+  const std::string expedited =
+      known ? to_hex(host::remote::kPc) + ":" + to_hex(bytes_of(pc)) + ";" : "";
+  thread(id) = Thread::kReported;
+  said.stops.emplace_back(
+      id, "T" + two_digits(signal) + reason + "thread:" + thread_id(id) + ";" + expedited);
+}
+
+u64 Stub::pc_of(i64 id) const {
+  if (id == kServiceThread) return said.service_pc != 0 ? said.service_pc : host::kIdlePc;
+  const LaneView* view = target_ != nullptr ? target_->focus().view() : nullptr;
+  return view != nullptr ? target_->focus().pretended_pc.value_or(view->pc()) : host::kIdlePc;
 }
 
 Service Stub::service() {
   // While gdb steps a thread off a breakpoint, it leaves every other stop unhandled.
-  const bool ignored = service_overtaken_ || (single_step_ && focus_runs());
-  if (service_pc_ != 0) return ignored ? Service::kStopped : Service::kBusy;
-  const bool ready = thread(kServiceThread).state == Thread::kRunning &&
-                     workspace_.breakpoints.has(host::kServicePc);
+  const bool ignored = said.service_overtaken || (said.single_step && focus_runs());
+  if (said.service_pc != 0) return ignored ? Service::kStopped : Service::kBusy;
+  const bool ready =
+      thread(kServiceThread) == Thread::kRunning && workspace_.breakpoints.has(host::kServicePc);
   return ready ? Service::kAvailable : Service::kStopped;
 }
 
 void Stub::tick() {
-  if (control() != nullptr && !host_stopping_) {
+  if (control() != nullptr && !said.paused) {
     if (const std::optional<Stop> stop = control()->tick(service())) report(*stop);
   }
-  if (service() == Service::kAvailable && !host_stopping_ && workspace_.needs_service()) {
-    service_pc_ = host::kServicePc;
-    service_overtaken_ = false;
+  if (service() == Service::kAvailable && !said.paused && workspace_.needs_service()) {
+    said.service_pc = host::kServicePc;
+    said.service_overtaken = false;
     queue_stop(kServiceThread, Stop::kTrap, "swbreak:;");
   }
-  if (!stops_.empty() && !std::exchange(notified_, true)) {
-    send_(frame_packet("Stop:" + stops_.front().second, '%'));
+  if (!said.stops.empty() && !std::exchange(said.notified, true)) {
+    send_(frame_packet("Stop:" + said.stops.front().second, '%'));
   }
 }
 
 Clock::time_point Stub::next_tick() {
-  if (!stops_.empty() && !notified_) return Clock::now();
-  return control() != nullptr && !host_stopping_ ? control()->next_tick(service())
-                                                 : Clock::time_point::max();
+  if (!said.stops.empty() && !said.notified) return Clock::now();
+  return control() != nullptr && !said.paused ? control()->next_tick(service())
+                                              : Clock::time_point::max();
 }
 
 }  // namespace cudaext

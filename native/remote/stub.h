@@ -1,8 +1,7 @@
 #pragma once
 
-#include <deque>
-
 #include "control/target.h"
+#include "remote/conversation.h"
 #include "remote/packet.h"
 
 namespace cudaext {
@@ -22,6 +21,8 @@ class Stub {
 
   /// Handles one packet and replies. If the target throws, the reply is an error.
   void handle(std::string_view payload);
+  /// Keeps count of gdb's breakpoints from a packet that another stub answers.
+  void overhear(std::string_view payload);
   /// Moves the target on, and reports what has stopped.
   void tick();
   Clock::time_point next_tick();
@@ -39,30 +40,31 @@ class Stub {
   void abandon_step();
   void hang_up();
 
-  bool focus_runs() const { return threads_[kFocusThread - 1].state == Thread::kRunning; }
+  bool focus_runs() const { return said.threads[kFocusThread - 1] == Thread::kRunning; }
   /// The cause of the focus thread's last stop, once.
-  Stop::Cause take_cause() {
-    unseen_.reset();
-    return std::exchange(cause_, Stop::Cause::kNone);
+  Stop::Cause take_cause();
+  /// Whether gdb has been told of a breakpoint hit, and has kept that for its next resume.
+  bool hit_is_pending() const { return untaken_ && untaken_->cause == Stop::Cause::kBreakpoint; }
+  /// gdb drops such a hit if the thread's PC has changed, so it is then reported again.
+  void before_focus_moves() {
+    if (hit_is_pending()) unseen_ = untaken_;
   }
   /// The plugin has done the work of a service stop that gdb has yet to see.
   void overtake_service() {
-    service_overtaken_ = service_pc_ != 0;
-    host_stopping_ = false;
+    said.service_overtaken = said.service_pc != 0;
+    said.paused = false;
   }
-  /// The host is about to stop: start nothing that would race with that.
-  void expect_host_stop() { host_stopping_ = true; }
-  bool was_detached() const { return detached_; }
-
   /// Whether the GPU can get no further until gdb next handles an event.
-  bool waits_for_gdb() { return !focus_runs() || service_pc_ != 0; }
-  /// A software watchpoint has gdb step every thread. Those with nothing to step then just run.
-  bool watching = false;
+  bool waits_for_gdb() const { return !focus_runs() || said.service_pc != 0; }
+
+  /// Goes on from where another stub has brought gdb. What this one has said since it was last
+  /// heard is void, and a stop among that is reported again.
+  void adopt(const Conversation& conversation);
+
+  Conversation said;
 
  private:
-  struct Thread {
-    enum State : u8 { kAbsent, kRunning, kReported, kStopped } state = kAbsent;
-  };
+  using Thread = Conversation::Thread;
   std::string answer(const Request& request);
   std::string query(const std::string& name);
   std::string registers();
@@ -71,38 +73,23 @@ class Stub {
   void resume(const std::vector<Request::Action>& actions);
   void resume_service(const Request::Action& action);
   void resume_focus(const Request::Action& action);
+  Stop interrupt();
   void report(Stop stop);
   void queue_stop(i64 thread, u32 signal, const char* reason);
+  u64 pc_of(i64 thread) const;
   void end_process();
   std::string thread_id(i64 thread) const;
-  Thread& thread(i64 id) { return threads_[id - 1]; }
+  Thread& thread(i64 id) { return said.threads[id - 1]; }
   RunControl* control() const { return target_ != nullptr ? target_->control() : nullptr; }
   RunControl::Service service();
 
   Workspace& workspace_;
   std::function<void(std::string_view)> send_;
   Target* target_ = nullptr;
-  u32 pid_ = 0;
-  bool attached_ = false;
-  bool detached_ = false;
-  bool acknowledging_ = true;
-  bool present_ = false;  ///< The next connection finds the process there, stopped.
-  std::array<Thread, 2> threads_;
-  i64 selected_ = kFocusThread;
-  u64 service_pc_ = 0;  ///< 0 unless the service thread is at, or leaving, its breakpoint.
-  bool service_overtaken_ = false;
-  bool host_stopping_ = false;
-  Stop::Cause cause_ = Stop::Cause::kNone;
-  /// Stop replies that gdb has not acknowledged, with their threads.
-  std::deque<std::pair<i64, std::string>> stops_;
-  bool notified_ = false;
   /// gdb drops a stop that has no signal if it was stopping all threads just then, for reasons of
   /// its own. So such a stop is repeated until the plugin has seen it.
   std::optional<Stop> unseen_;
-  bool stepping_ = false;
-  bool single_step_ = false;
-  bool focus_has_run_ = false;
-  bool failure_owed_ = false;
+  std::optional<Stop> untaken_;  ///< The last stop, until the plugin sees it or gdb goes on.
 };
 
 }  // namespace cudaext

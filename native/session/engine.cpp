@@ -1,115 +1,115 @@
 #include "session/engine.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 
-#include "session/host_process.h"
+#include "session/requests.h"
 
 namespace cudaext {
+namespace {
 
-using namespace std::chrono_literals;
+using Handler = std::function<std::string(Engine&, const std::string&)>;
 
-Engine::Engine(const std::string& directory)
-    : stub(workspace, [this](std::string_view bytes) { connection_.send(bytes); }),
-      connection_(directory),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd") {
-  driver_thread_.impatient = [this](Seconds waited) { return impatient(waited); };
-  thread_ = start_thread("cudaext-engine", [this] { serve(); });
+template <typename Result, typename... Arguments>
+Handler handler_for(Result (*function)(Engine&, Arguments...)) {
+  return [function](Engine& engine, const std::string& bytes) -> std::string {
+    const auto call = [&](const auto&... arguments) { return function(engine, arguments...); };
+    const auto arguments = unpack<std::tuple<std::decay_t<Arguments>...>>(bytes);
+    if constexpr (std::is_void_v<Result>) {
+      std::apply(call, arguments);
+      return {};
+    } else {
+      return pack(std::apply(call, arguments));
+    }
+  };
 }
 
-Engine::~Engine() {
-  closing_ = true;
-  eventfd_write(wake_.get(), 1);
-  thread_.join();
+const std::map<std::string, Handler>& handlers() {
+  static const auto all = [] {
+    std::map<std::string, Handler> found;
+    requests::for_each([&](const char* name, auto function, requests::Kind) {
+      found[name] = handler_for(function);
+    });
+    return found;
+  }();
+  return all;
 }
 
-void Engine::enqueue(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
-  tasks_.push_back(std::move(task));
-  eventfd_write(wake_.get(), 1);
-}
+}  // namespace
+
+Engine::Engine(std::function<void(std::string_view)> send, ProcessMemory process)
+    : host(std::move(process)),
+      stub(workspace, std::move(send)),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd") {}
 
 template <typename Work>
 void Engine::guarded(Work work) {
   try {
     work();
   } catch (const std::exception& error) {
-    fail(error);
+    on_error(error);
   }
+  note_target();
 }
 
-void Engine::serve() {
-  while (!closing_) {
-    wait();
-    if (!connection_.receive()) stub.hang_up();
-    while (const std::optional<std::string> packet = connection_.packets.next()) {
-      answering_ = true;
-      guarded([&] { stub.handle(*packet); });
-      answering_ = false;
-    }
-    std::unique_lock lock(mutex_);
-    const auto tasks = std::exchange(tasks_, {});
-    lock.unlock();
-    for (const auto& task : tasks) task();
-    interrupted_ = false;
-    watch_stall();
-    guarded([&] {
-      connecting_ = target_ && target_->control() != nullptr && !target_->live().connect();
-      stub.tick();
-    });
-  }
-  close_target();
+void Engine::note_target() {
+  stub.set_target(target_.get());
+  if (control() != nullptr) stub.said.doomed = control()->hides_fault();
 }
 
-void Engine::wait() {
-  // A packet can have been taken in while we were waiting for the driver.
-  const bool packet_waiting = connection_.packets.waiting().find('#') != std::string_view::npos;
-  const auto now = Clock::now();
-  std::chrono::milliseconds longest = driver_thread_.stuck() ? 100ms : 1h;
-  if (connecting_) longest = 2ms;
-  const auto until = packet_waiting ? now : std::clamp(stub.next_tick(), now, now + longest);
-  std::array<pollfd, 2> sources{{{wake_.get(), POLLIN, 0}, {connection_.descriptor(), POLLIN, 0}}};
-  poll(sources.data(), sources.size(),
-       static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(until - now).count()));
+void Engine::handle(std::string_view packet) {
+  guarded([&] { stub.handle(packet); });
+}
+
+void Engine::adopt(const Conversation& conversation) {
+  guarded([&] { stub.adopt(conversation); });
+}
+
+Reply Engine::answer(const std::string& name, const std::string& arguments) {
+  Reply reply;
+  try {
+    reply.body = handlers().at(name)(*this, arguments);
+  } catch (const DriverError& error) {
+    on_error(error);
+    reply = {Reply::kError, error.what()};
+  } catch (const Unavailable& error) {
+    reply = {Reply::kUnavailable, error.what()};
+  } catch (const std::exception& error) {
+    reply = {Reply::kError, error.what()};
+  }
+  note_target();
+  return reply;
+}
+
+void Engine::tick() {
   eventfd_t unused = 0;
   eventfd_read(wake_.get(), &unused);
+  guarded([&] {
+    connecting_ = control() != nullptr && !target_->live().connect();
+    stub.tick();
+  });
 }
 
-bool Engine::impatient(Seconds waited) {
-  if (waited < 1s) return false;
-  // Any byte restarts gdb's own timer, which would otherwise give up on a reply out of step.
-  connection_.send("+");
-  connection_.receive();
-  const std::string_view waiting = connection_.packets.waiting();
-  const bool asked_to_stop = std::ranges::any_of(
-      std::array{"$vCont;t", "$vCtrlC", "$vKill", "$D"},
-      [&](const char* packet) { return waiting.find(packet) != std::string_view::npos; });
-  // While gdb waits for a reply it cannot act on Ctrl-C, so it is not kept waiting for long.
-  if (waited > 10s && (answering_ || waiting.find('#') != std::string_view::npos)) return true;
-  return interrupted_ || closing_ || (waited > 3s && (asked_to_stop || has_unseen_interrupt(pid_)));
+Clock::time_point Engine::next_tick() {
+  const auto due = stub.next_tick();
+  return connecting_ && target_ ? std::min(due, Clock::now() + std::chrono::milliseconds(2)) : due;
 }
 
-// A program whose driver has stalled will block at its next CUDA call, so no resume is left to
-// run for longer than the driver's own deadline.
-void Engine::watch_stall() {
-  if (!driver_thread_.stuck() || !stub.focus_runs()) {
-    running_since_ = Clock::now();
-  } else if (Clock::now() - running_since_ > driver_thread_.timeout) {
-    workspace.warnings.emplace_back(
-        "The CUDA driver still has not answered, and the program may be waiting for it. "
-        "\"kill\" ends the program.");
-    stub.report_failure();
-  }
-}
-
-void Engine::fail(const std::exception& error) {
-  const bool expected = target_ && target_->control() != nullptr && !target_->process_lives();
-  const bool was_open = target_ != nullptr;
+void Engine::on_error(const std::exception& error) {
+  trace("error", error.what());
+  // The complaints of a driver whose process is on its way out mean nothing.
+  if (target_ && (control() == nullptr || host.lives())) return fail(error.what());
   close_target();
-  if (expected || !was_open) return stub.abandon_step();
-  failure = error.what();
-  workspace.warnings.push_back("GPU debugging has ended for this run: " + failure +
-                               ". Host debugging goes on; \"run\" starts afresh.");
+  stub.abandon_step();
+}
+
+void Engine::fail(const std::string& cause) {
+  close_target();
+  failure = cause;
+  workspace.warnings.push_back(
+      "GPU debugging has ended for this run: " + failure + ". " +
+      (stub.said.doomed ? "The GPU has a fault that the program would never see, so going on ends "
+                          "the program."
+                        : "Host debugging goes on; \"run\" starts afresh."));
   stub.report_failure();
 }
 
@@ -135,30 +135,25 @@ void Engine::open_dump(Descriptor file) {
   close_target();
   failure.clear();
   target_ = std::make_unique<Target>(workspace, std::move(file));
-  stub.set_target(target_.get());
+  note_target();
 }
 
-Handshake Engine::load_driver(const std::string& library) {
+Attachment& Engine::load_driver(const DriverInProcess& library) {
   close_target();
-  failure.clear();
-  loaded_driver_ = std::make_unique<Driver>(driver_thread_, library, wake_.get());
-  return loaded_driver_->handshake();
+  return attachment_.emplace(library, host, workspace, target_, watch, wake_.get());
 }
 
-bool Engine::initialize_driver(u32 pid, bool attaching) {
-  if (!loaded_driver_) throw Unavailable("the driver is not loaded");
-  pid_ = pid;
-  if (!(attaching ? loaded_driver_->initialize() : loaded_driver_->rehearse())) return false;
-  target_ = std::make_unique<Target>(workspace, std::move(loaded_driver_), pid);
-  target_->control()->in_transition = attaching;
-  stub.set_target(target_.get());
-  return true;
+Attachment& Engine::attachment() {
+  if (!attachment_) throw Unavailable(failure.empty() ? "the driver is not loaded" : failure);
+  return *attachment_;
 }
 
 void Engine::close_target() {
+  note_target();
   stub.set_target(nullptr);
+  if (attachment_) attachment_->abandon();
   target_.reset();
-  loaded_driver_.reset();
+  attachment_.reset();
 }
 
 }  // namespace cudaext

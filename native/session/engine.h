@@ -1,88 +1,68 @@
 #pragma once
 
-#include <future>
-
-#include "remote/connection.h"
 #include "remote/stub.h"
+#include "session/attachment.h"
 
 namespace cudaext {
 
-/// The thread that serves gdb's packets and the plugin's requests, and all that it owns.
+/// The answer to a request: its serialised result, or the text of its exception.
+struct Reply {
+  enum Status : u8 { kDone, kError, kUnavailable, kBusy };
+  Status status = kDone;
+  std::string body;
+};
+
+/// Serves gdb's packets and the plugin's requests for one CUDA process or one dump. It has no
+/// thread of its own, and one thread must make every call.
 class Engine {
  public:
-  explicit Engine(const std::string& directory);
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
-  ~Engine();
+  /// `send` takes what the stub says to gdb.
+  explicit Engine(std::function<void(std::string_view)> send, ProcessMemory process = {});
 
-  const std::string& socket_path() const { return connection_.path(); }
-
-  /// Runs `work()` on the engine's thread. It must own what it touches, since its caller may be
-  /// interrupted. Every driver call has a deadline, so it ends.
-  template <typename Work>
-  auto post(Work work) {
-    auto task = std::make_shared<std::packaged_task<decltype(work())()>>(
-        [this, work = std::move(work)]() mutable {
-          try {
-            return work();
-          } catch (const DriverError& error) {
-            fail(error);
-            throw;
-          } catch (const DriverStalled& error) {
-            fail(error);
-            throw;
-          }
-        });
-    auto result = task->get_future();
-    enqueue([task] { (*task)(); });
-    return result;
-  }
-  /// The user has pressed Ctrl-C: give up on a driver call that is taking long. From any thread.
-  void interrupt() { interrupted_ = true; }
-
-  // The rest is for the engine's thread.
+  void handle(std::string_view packet);
+  void adopt(const Conversation& conversation);
+  /// Runs one of the requests of requests.h.
+  Reply answer(const std::string& name, const std::string& arguments);
+  /// Does a bounded piece of whatever is waiting.
+  void tick();
+  /// When tick() next has something to do, unless wake() becomes readable.
+  Clock::time_point next_tick();
+  int wake() const { return wake_.get(); }
+  /// Ends GPU debugging for this run, and has the user told.
+  void fail(const std::string& cause);
 
   /// Throws Unavailable if there is none.
   Target& target();
   bool has_target() const { return target_ != nullptr; }
+  /// Null unless the target is live.
+  RunControl* control() { return target_ ? target_->control() : nullptr; }
   /// Devices can share addresses; that of the focus is preferred.
   CodePlace place(u64 address);
   void open_dump(Descriptor file);
-  Handshake load_driver(const std::string& library);
-  /// Returns false if it is too early.
-  bool initialize_driver(u32 pid, bool attaching);
+  /// Throws Error.
+  Attachment& load_driver(const DriverInProcess& library);
+  /// Throws Unavailable if no driver is loaded.
+  Attachment& attachment();
   void close_target();
-  void set_timeout(Seconds timeout) { driver_thread_.timeout = timeout; }
 
+  const ProcessMemory host;
   Workspace workspace;
   Stub stub;
+  CallWatch watch;
+  std::atomic<double> timeout_seconds = 15;
   /// Why GPU debugging ended early; empty if it did not.
   std::string failure;
 
  private:
-  void enqueue(std::function<void()> task);
-  void serve();
-  void wait();
-  void watch_stall();
-  bool impatient(Seconds waited);
-  void fail(const std::exception& error);
   template <typename Work>
   void guarded(Work work);
+  void on_error(const std::exception& error);
+  void note_target();
 
-  Connection connection_;
   Descriptor wake_;
-  DriverThread driver_thread_;
-  std::unique_ptr<Driver> loaded_driver_;
   std::unique_ptr<Target> target_;
-  u32 pid_ = 0;
+  std::optional<Attachment> attachment_;
   bool connecting_ = false;
-  bool answering_ = false;  ///< gdb is waiting for the reply to a packet.
-  Clock::time_point running_since_;
-  std::mutex mutex_;
-  std::deque<std::function<void()>> tasks_;
-  std::atomic<bool> interrupted_ = false;
-  std::atomic<bool> closing_ = false;
-  std::thread thread_;
 };
 
 }  // namespace cudaext

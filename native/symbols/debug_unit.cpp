@@ -200,6 +200,12 @@ class DebugUnit {
     if (is_variable(die)) {
       result.remove(DW_AT_linkage_name);
       if (auto location = locations.translate(die, launch)) result.set(DW_AT_location, *location);
+      // `info locals` leaves out a constant that is given as bytes.
+      if (const auto* bytes = die.get<Bytes>(DW_AT_const_value)) {
+        result.remove(DW_AT_const_value);
+        result.set(DW_AT_location,
+                   Writer().byte(DW_OP_implicit_value).uleb(bytes->size()).append(*bytes).bytes);
+      }
     }
     for (const Die& child : die.children) {
       if (child.tag == DW_TAG_subprogram && child.get<Die::Address>(DW_AT_low_pc) != nullptr) {

@@ -50,7 +50,8 @@ void ElfWriter::add_symbol_table() {
     headers_.back().sh_size = std::max(header.sh_size, symbol.range.high - header.sh_addr);
     Elf64_Sym entry{};
     entry.st_name = strings.size();
-    entry.st_info = ELF64_ST_INFO(STB_GLOBAL, symbol.code ? STT_FUNC : STT_OBJECT);
+    entry.st_info =
+        ELF64_ST_INFO(local ? STB_LOCAL : STB_GLOBAL, symbol.code ? STT_FUNC : STT_OBJECT);
     entry.st_shndx = headers_.size() - 1;
     entry.st_value = symbol.range.low;
     entry.st_size = symbol.range.high - symbol.range.low;
@@ -62,7 +63,7 @@ void ElfWriter::add_symbol_table() {
   add_header(".strtab", header, strings.bytes);
   header.sh_type = SHT_SYMTAB;
   header.sh_link = headers_.size() - 1;
-  header.sh_info = 1;
+  header.sh_info = 1 + (local ? symbols_.size() : 0);
   header.sh_entsize = sizeof(Elf64_Sym);
   add_header(".symtab", header, table.bytes);
 }
@@ -79,6 +80,7 @@ Bytes ElfWriter::finish() {
   header.e_ident[EI_DATA] = ELFDATA2LSB;
   header.e_ident[EI_VERSION] = EV_CURRENT;
   header.e_type = ET_EXEC;
+  header.e_entry = host::kIdleCode.low;  // gdb ends a backtrace there, and a null call is at 0.
   header.e_machine = host::kMachine;
   header.e_version = EV_CURRENT;
   header.e_ehsize = sizeof header;

@@ -20,6 +20,8 @@ class ElfWriter {
   void add_object(const std::string& name, Range data);
   Bytes finish();
 
+  bool local = false;  ///< The binding of all its symbols.
+
  private:
   struct Symbol {
     std::string name;

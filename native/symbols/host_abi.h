@@ -15,6 +15,7 @@ namespace cudaext::host {
 constexpr u16 kMachine = EM_X86_64;
 /// What code reads as. gdb's prologue and epilogue analysers leave a NOP alone.
 constexpr u8 kFillerInstruction = 0x90;
+constexpr u8 kBreakpointInstruction = 0xcc;
 
 /// DWARF register numbers, for location expressions and CFI.
 namespace dwarf {
@@ -69,6 +70,8 @@ constexpr u64 kResultSize = 48;
 /// Used when the program's own generic windows are not known.
 constexpr u64 kLocalWindow = kInvented + 4 * kWindowSize;
 constexpr u64 kSharedWindow = kInvented + 5 * kWindowSize;
+/// Where the host is told that the names in GPU code are.
+constexpr u64 kNames = kInvented + 6 * kWindowSize;
 
 // One record for each physical frame. Depth counts from the kernel, so that a frame keeps its
 // address, and with it gdb's frame id, while calls come and go below it.

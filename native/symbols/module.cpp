@@ -18,6 +18,7 @@ Module::Module(u32 id, Origin origin, std::function<Bytes()> fetch)
   level_ = image.level();
   launches_from_device_ = image.launches_from_device();
   functions_ = image.functions();
+  if (!origin.system) variables_ = image.data_symbols();
   loaded_ = image.loaded_sections();
 }
 

@@ -47,6 +47,7 @@ class Module {
   DebugLevel level() const { return level_; }
   bool launches_from_device() const { return launches_from_device_; }
   const std::vector<Function>& functions() const { return functions_; }
+  const std::vector<DataSymbol>& variables() const { return variables_; }
   const Function* function_at(LinkAddress address) const;
 
   const std::map<u32, u64>& loaded_sections() const { return loaded_; }
@@ -80,6 +81,7 @@ class Module {
   DebugLevel level_ = DebugLevel::kNone;
   bool launches_from_device_ = false;
   std::vector<Function> functions_;
+  std::vector<DataSymbol> variables_;
   std::map<u32, u64> loaded_;
 
   std::optional<Cubin> cubin_;

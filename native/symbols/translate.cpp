@@ -100,6 +100,13 @@ Bytes idle_symbols() {
 
 Bytes empty_symbols() { return placeholder().finish(); }
 
+Bytes name_declarations(const std::set<std::string>& names) {
+  ElfWriter elf;
+  elf.local = true;  // So that a library's own symbols win.
+  for (const std::string& name : names) elf.add_object(name, {host::kNames, host::kNames + 1});
+  return elf.finish();
+}
+
 Bytes builtin_declarations() {
   ElfWriter elf = placeholder();
   DwarfWriter dwarf;

@@ -17,6 +17,9 @@ Bytes idle_symbols();
 /// A symbol file that says nothing.
 Bytes empty_symbols();
 
+/// Local symbols with no type and no memory, so that gdb's parser accepts these names.
+Bytes name_declarations(const std::set<std::string>& names);
+
 /// threadIdx and its kin with no values, so that the host accepts conditions that name them.
 Bytes builtin_declarations();
 

@@ -41,8 +41,8 @@ class DriverError : public Error {
   std::uint32_t code;
 };
 
-/// The driver did not answer by the deadline; nothing more can be asked of it.
-class DriverStalled : public Error {
+/// The user would not wait for an engine that is still at work. The session goes on.
+class Busy : public Error {
  public:
   using Error::Error;
 };

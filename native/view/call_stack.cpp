@@ -35,8 +35,19 @@ const std::vector<u64>& CallStack::pcs() {
                              }).value_or(std::vector<u64>{0});
   // The driver gives 0 for a return address that it cannot read, as when the stack has overflowed.
   const auto unread = std::ranges::find(callers, 0U);
-  const bool cut = unread != callers.end();
+  bool cut = unread != callers.end();
   callers.erase(unread, callers.end());
+  // A dump has no stack for a thread that has called where there is no code.
+  if (!top && faulted_ && callers.empty()) {
+    const std::optional<u64> back = if_known([&] {
+      const auto word = [&](u32 number) {
+        return program_.device.read_register(lane_, RegisterFile::kGeneral, number);
+      };
+      return u64{word(sass::kReturnRegister + 1)} << 32 | word(sass::kReturnRegister);
+    });
+    cut = back && program_.follows_call(lane_.warp.device, *back);
+    if (cut) callers = {*back};
+  }
   if (left_function_) {  // It has either made a call since, or returned.
     const auto own = std::ranges::find_if(callers, [&](u64 address) {
       return program_.catalog.place(lane_.warp.device, address - 1).function == top.function;

@@ -1,7 +1,8 @@
 """The interface for scripts that run in gdb. docs/python-api.md has examples.
 
-Call it from gdb's main thread, while the program is stopped or a dump is open. Results are
-immutable values that stay as they were when the program goes on. Failures are gdb.GdbError.
+Call it from gdb's main thread, while the program is stopped or a dump is open. It acts on the
+selected inferior's GPU. Results are immutable values that stay as they were when the program goes
+on. Failures are gdb.GdbError.
 """
 
 from collections.abc import Callable
@@ -10,11 +11,11 @@ from typing import Literal, NamedTuple
 import gdb
 
 from cudaext.coordinates import Dim3, parse_selection, show
-from cudaext_gdb import filters, listings, stops
-from cudaext_gdb import focus as _focus
-from cudaext_gdb.guest import as_gdb_errors
-from cudaext_gdb.rows import Code, Kernel, Threads
-from cudaext_gdb.session import current
+from cudaext_gdb.core import filters, listings
+from cudaext_gdb.core import focus as _focus
+from cudaext_gdb.core.rows import Code, Kernel, Threads
+from cudaext_gdb.gdbx.output import as_gdb_errors
+from cudaext_gdb.instance import registry as _registry
 
 __all__ = [
     "Code", "Dim3", "Fault", "Focus", "Kernel", "Launch", "Threads",
@@ -61,14 +62,16 @@ class Fault(NamedTuple):
 
 def kernels() -> tuple[Kernel, ...]:
     """Return the kernels that have threads on the GPU."""
+    session = _registry.current()
     with as_gdb_errors():
-        return tuple(listings.kernels(filters.parse("")))
+        return tuple(listings.kernels(session, filters.parse(session, "")))
 
 
 def threads(where: str = "") -> tuple[Threads, ...]:
     """Return runs of resident threads. `where` is a filter of `info cuda threads`."""
+    session = _registry.current()
     with as_gdb_errors():
-        return tuple(listings.threads(filters.parse(where)))
+        return tuple(listings.threads(session, filters.parse(session, where)))
 
 
 def _describe(at: _focus.Position) -> Focus:
@@ -79,11 +82,12 @@ def _describe(at: _focus.Position) -> Focus:
 
 def focus() -> Focus | None:
     """Return the GPU thread that gdb has selected, or None if it has selected no such thread."""
-    if not current.on_gpu():
+    session = _registry.current()
+    if not session.on_gpu():
         return None
     with as_gdb_errors():
-        current.require()
-        now = _focus.position()
+        session.require()
+        now = _focus.position(session)
         return _describe(now) if now else None
 
 
@@ -107,14 +111,15 @@ def set_focus(
         "kernel": kernel, "grid": grid, "block": block, "thread": thread,
         "device": device, "sm": sm, "warp": warp, "lane": lane,
     }  # fmt: skip
+    session = _registry.current()
     with as_gdb_errors():
-        current.require()
+        session.require()
         words = [
             f"{word} {value if isinstance(value, int) else show(value)}"
             for word, value in given.items()
             if value is not None
         ]
-        _focus.move(_focus.find(parse_selection(" ".join(words))))
+        _focus.move(session, _focus.find(session, parse_selection(" ".join(words))))
     if (now := focus()) is None:
         raise gdb.GdbError("The GPU thread has exited.")
     return now
@@ -124,8 +129,9 @@ def read_memory(address: int, size: int) -> bytes:
     """Return `size` bytes of the GPU's global memory, from a host frame or a GPU frame."""
     if not 0 <= address <= address + size < 2**64:
         raise gdb.GdbError(f"There are no {size} bytes at {address:#x}.")
+    session = _registry.current()
     with as_gdb_errors():
-        engine = current.require()
+        engine = session.require()
         return b"".join(
             engine.read_global(address + start, min(_READ_AT_ONCE, size - start))
             for start in range(0, size, _READ_AT_ONCE)
@@ -134,33 +140,34 @@ def read_memory(address: int, size: int) -> bytes:
 
 def fault() -> Fault | None:
     """Return the fault that has stopped the GPU, if there is one."""
+    session = _registry.current()
     with as_gdb_errors():
-        engine = current.require()
+        engine = session.require()
         found = engine.fault()
         if found is None:
             return None
         known = found.certainty in ("certain", "likely")
-        guilty = _describe(_focus.of_lane(found.lane)) if known else None
-        code = listings.code_at(found.pc) if found.pc else None
+        guilty = _describe(_focus.of_lane(session, found.lane)) if known else None
+        code = listings.code_at(session, found.pc) if found.pc else None
         return Fault(found.name, found.certainty, guilty, code, found.address, tuple(found.details))
 
 
 def break_on_launch(which: str = "application") -> None:
     """Stop at kernel launches: "all", "application", "system", "none", or a name's regex."""
     with as_gdb_errors():
-        current.break_on_launch(which)
+        _registry.break_on_launch(which)
 
 
 def _listen(wanted: str, tell: Callable[[], None]) -> Callable[[], None]:
-    def listener(cause: str) -> None:
+    def listener(_: object, cause: str) -> None:
         if cause == wanted:
             tell()
 
     def cancel() -> None:
-        if listener in stops.listeners:
-            stops.listeners.remove(listener)
+        if listener in _registry.on_gpu_stop:
+            _registry.on_gpu_stop.remove(listener)
 
-    stops.listeners.append(listener)
+    _registry.on_gpu_stop.append(listener)
     return cancel
 
 
@@ -171,7 +178,7 @@ def on_launch(callback: Callable[[Launch], object]) -> Callable[[], None]:
     """
 
     def tell() -> None:
-        if now := _focus.position():
+        if now := _focus.position(_registry.current()):
             grid = now.grid
             callback(Launch(now.kernel, grid.device, grid.id, grid.size, grid.block_size))
 

@@ -56,6 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if options.debug:
+            os.environ["CUDAEXT_DEBUG_FILE"] = os.path.abspath(f"cudaext-debug-{os.getpid()}.log")
+            _complain(f"tracing to {os.environ['CUDAEXT_DEBUG_FILE']}")
         return int(options.handler(options))
     except (UsageError, ReportError) as error:
         _complain(error)
@@ -73,6 +76,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cudaext", description="Report on CUDA faults and hangs with gdb.", epilog=_EPILOG
     )
+    tracing = "write a trace for a bug report to cudaext-debug-PID.log"
+    parser.add_argument("--debug", action="store_true", help=tracing)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
@@ -84,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG)
         sub.set_defaults(handler=handler)
+        sub.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help=tracing)
         sub.add_argument(
             "--timeout", type=_seconds, default=timeout, metavar="S", help=timeout_help
         )
@@ -236,7 +242,7 @@ def _worst(outcomes: Iterable[Outcome]) -> Exit:
     return _EXITS[min(outcomes, key=SEVERITY.index)]
 
 
-def _complain(error: Exception) -> None:
+def _complain(error: object) -> None:
     _write(sys.stderr, f"cudaext: {printable(str(error))}")
 
 

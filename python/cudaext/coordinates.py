@@ -14,14 +14,17 @@ Dim3 = tuple[int, int, int]
 Selection = dict[str, "int | Dim3 | None"]
 
 WORDS = ("kernel", "grid", "block", "thread", "device", "sm", "warp", "lane")
-_TERM = re.compile(r"\s*([a-z]+)\s*(\([^()]*\)|-?\d+(?:\s*,\s*\d+)*)?\s*")
+_NUMBER = r"-?(?:0[xX][0-9a-fA-F]+|\d+)"
+_TERM = re.compile(rf"\s*([a-z]+)\s*(\([^()]*\)|{_NUMBER}(?:\s*,\s*{_NUMBER})*)?[\s,]*")
+#: What the plugin prints at a stop, down to the first coordinate.
+_BANNER = re.compile(r"^\s*\[?(?:CUDA )?kernel .*>>>,|\]\s*$")
 _LARGEST = 2**32 - 1
 
 
 def parse_selection(text: str) -> Selection:
     """Read `block 3 thread (1,2)`. Raise ValueError with a message for the user."""
     selection: Selection = {}
-    position = 0
+    text, position = _BANNER.sub("", text), 0
     while position < len(text.rstrip()):
         term = _TERM.match(text, position)
         if not term or term[1] not in WORDS:
@@ -40,7 +43,9 @@ def _value(word: str, text: str) -> int | Dim3:
     axes = 3 if word in ("block", "thread") else 1
     least = -_LARGEST if word == "grid" else 0
     try:
-        numbers = [int(part) for part in text.strip("()").split(",")]
+        numbers = [
+            int(part, 16 if "x" in part.lower() else 10) for part in text.strip("()").split(",")
+        ]
     except ValueError:
         numbers = []
     if not 1 <= len(numbers) <= axes or not all(least <= n <= _LARGEST for n in numbers):

@@ -4,9 +4,11 @@ find_package(Threads REQUIRED)
 find_library(CUDAEXT_ELF_LIBRARY elf)
 find_library(CUDAEXT_DWARF_LIBRARY dwarf)
 find_path(CUDAEXT_DWARF_INCLUDE libdwarf.h PATH_SUFFIXES libdwarf-2 libdwarf-0 libdwarf)
-if(NOT CUDAEXT_ELF_LIBRARY OR NOT CUDAEXT_DWARF_LIBRARY OR NOT CUDAEXT_DWARF_INCLUDE)
-  message(FATAL_ERROR "libdwarf or libelf is missing. On Debian and Ubuntu:\n"
-                      "  sudo apt-get install libdwarf-dev libelf-dev")
+find_path(CUDAEXT_CEREAL_INCLUDE cereal/cereal.hpp)
+if(NOT CUDAEXT_ELF_LIBRARY OR NOT CUDAEXT_DWARF_LIBRARY OR NOT CUDAEXT_DWARF_INCLUDE
+   OR NOT CUDAEXT_CEREAL_INCLUDE)
+  message(FATAL_ERROR "libdwarf, libelf or cereal is missing. On Debian and Ubuntu:\n"
+                      "  sudo apt-get install libdwarf-dev libelf-dev libcereal-dev")
 endif()
 # libdwarf is opened at run time, by its versioned name; dwarf_reader.cpp says why.
 execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${CUDAEXT_DWARF_LIBRARY} OUTPUT_VARIABLE headers)

@@ -9,7 +9,7 @@ import time
 import pytest
 from test_faults import check_hang
 
-from harness import GDB, PROGRAMS, ROOT, TIMEOUT, program, stack
+from harness import DEBUG, DRIVER, GDB, PLUGIN, PROGRAMS, ROOT, TIMEOUT, program, stack
 
 
 def start_hang(debugger, seconds):
@@ -196,3 +196,55 @@ def test_on_demand_reaches_a_fault_that_the_driver_waits_at(gpu):
         gdb.child.sendintr()
         assert "The GPU has a fault" in gdb.prompt()
         assert "block (1,0,0) thread (9,0,0)" in gdb("continue")
+
+
+def start_late(debugger):
+    job = debugger.start(program("late_context", (*DEBUG, *DRIVER)))
+    assert job.stdout.readline() == "waiting\n"
+    return job
+
+
+def test_attach_between_cuinit_and_the_first_context(live):
+    with start_late(live) as job:
+        try:
+            commands = ["cuda break fill", "continue", "p threadIdx.x", "detach"]
+            assert live.batch(None, f"attach {job.pid}", *commands).values() == ["0"]
+            assert job.communicate(timeout=10)[0] == "done 0\n"
+        finally:
+            job.kill()
+
+
+def test_the_plugin_is_sourced_after_attaching(live):
+    with start_hang(live, 20) as job:
+        try:
+            line = [GDB, "-nx", "-batch", "-p", str(job.pid), "-ex", f"source {PLUGIN}"]
+            line += ["-ex", "cuda block 2", "-ex", "set var *flag = 1"]
+            done = subprocess.run(
+                line, env=live.env, text=True, capture_output=True, timeout=TIMEOUT
+            )
+            print(done.stdout, done.stderr)
+            assert "[CUDA kernel exchange" in done.stdout
+            assert job.communicate(timeout=10)[0] == "cudaSuccess\n"
+        finally:
+            job.kill()
+
+
+def test_attach_through_the_descriptor_of_a_later_driver(start_fake):
+    debugger = start_fake(version="13.1", stall="cudbgApiAttach")
+    with start_hang(debugger, 20) as job:
+        try:
+            log = debugger.batch(None, f"attach {job.pid}", "cuda block 2", "set var *flag = 1")
+            assert "[CUDA kernel exchange" in log
+            assert job.communicate(timeout=10)[0] == "cudaSuccess\n"
+        finally:
+            job.kill()
+
+
+def test_attaching_twice_in_one_gdb_leaves_no_breakpoint_behind(live):
+    with start_hang(live, 20) as job:
+        try:
+            twice = [f"attach {job.pid}", "detach", f"attach {job.pid}"]
+            live.batch(program("hang"), *twice, "cuda block 2", "set var *flag = 1")
+            assert job.communicate(timeout=10)[0] == "cudaSuccess\n"
+        finally:
+            job.kill()

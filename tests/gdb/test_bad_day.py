@@ -1,6 +1,5 @@
 """Programs that die, drivers that fail and users who interrupt: gdb goes on, and tidies up."""
 
-import contextlib
 import os
 import random
 import re
@@ -14,6 +13,7 @@ import pexpect
 import pytest
 
 from harness import BROKEN, PROGRAMS, program, stack
+from leftovers import assert_nothing_left
 
 TICK = "[CUDA kernel tick"
 #: How each mishap ends, and how many times `tick` runs.
@@ -33,23 +33,6 @@ SHOW_HEAP = (
 )
 #: Stops malloc from keeping freed blocks, small or large, which would count as growth.
 EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=131072"}
-
-
-def processes_in(folder):
-    found = []
-    for link in Path("/proc").glob("[0-9]*/cwd"):
-        with contextlib.suppress(OSError):
-            if link.readlink() == folder:
-                found.append(link.parent.name)
-    return found
-
-
-def assert_nothing_left(debugger):
-    deadline = time.monotonic() + 10
-    while processes_in(debugger.folder) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert not processes_in(debugger.folder)
-    assert not list((debugger.folder / "tmp").glob("cudaext*"))
 
 
 def assert_ends_cleanly(gdb, debugger, broken=BROKEN):
@@ -246,27 +229,6 @@ def test_gdb_is_told_to_end_while_the_program_runs(fake, seed):
         assert_ends_cleanly(gdb, fake, broken=re.compile("internal-error|Fatal signal"))
 
 
-def test_a_second_cuda_process_is_told_what_is_supported(fake):
-    log = fake.batch(
-        program("saxpy"),
-        "tbreak saxpy",
-        "run",
-        "cuda host",
-        f"add-inferior -exec {program('mishaps')}",
-        "inferior 3",
-        "with schedule-multiple off -- run",
-        "inferior 1",
-        "cuda block 3 thread 200",
-        "print n",
-        "continue",
-    )
-    assert log.text.count("debugs the GPU in one process at a time") == 1
-    assert "exited with code 03" in log
-    assert log.values() == ["1024"]
-    assert "y[5]=39828 err=0" in log[-1]
-    assert_nothing_left(fake)
-
-
 def test_odd_characters_in_names_stay_text(fake):
     source = fake.folder / "odd.cu"
     text = (PROGRAMS / "saxpy.cu").read_text().replace("saxpy", "sax$py")
@@ -313,7 +275,7 @@ def test_only_the_user_can_reach_the_stub(fake):
 def soak(gdb, count, cycle, foreign_kb):
     """Run `cycle` `count` times. After the first tenth, gdb must not outgrow what it was then.
 
-    `foreign_kb` is what gdb itself and the driver's library leak in a cycle: docs/performance.md.
+    `foreign_kb` is what gdb itself leaks in a cycle: docs/performance.md.
     """
 
     def usage():
@@ -348,7 +310,7 @@ def test_soak_runs_in_one_gdb(live):
             assert "y[5]=39828 err=0" in gdb("continue")
 
         gdb("cuda break-launch all")
-        soak(gdb, 5 if live.fake else 100, cycle, foreign_kb=10)
+        soak(gdb, 5 if live.fake else 100, cycle, foreign_kb=3)
         assert_quits_cleanly(gdb, live)
 
 

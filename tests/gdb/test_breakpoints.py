@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, DEBUG, LINES, PLAIN, PROGRAMS, program, source_line, stack
+from harness import DEBUG, DRIVER, LINES, PLAIN, PROGRAMS, program, source_line, stack
 from host_only import host_program
 from huge import huge_kernel
 
@@ -21,7 +21,7 @@ def threads_stopped(text):
 
 
 def driver_api(kind="-cubin"):
-    host = program("driver_api", ("-g", f"-L{BUILD}/fake", "-l:libcuda.so.1"))
+    host = program("driver_api", ("-g", *DRIVER))
     return [host, program("twice", ("-G", kind))]
 
 

@@ -53,7 +53,7 @@ def test_find_agrees_with_gdb_on_a_dump(offline):
     texts = conditions(1, 40, integers, reals)
     # Only gdb's own evaluation visits threads one by one.
     counter = (
-        "python import cudaext_gdb.survey as s; v = s.visit; "
+        "python import cudaext_gdb.features.each_and_find.survey as s; v = s.visit; "
         "s.visit = lambda *a: (print('visit'), v(*a))"
     )
     finds = [
@@ -93,7 +93,7 @@ def test_find_and_breakpoints_agree_with_gdb(live):
 
 def test_a_float_condition_spares_gdb_the_other_lanes(live):
     counter = (
-        "python from cudaext_gdb import scalars; real, calls = scalars.real, []; "
+        "python from cudaext_gdb.core import scalars; real, calls = scalars.real, []; "
         "scalars.real = lambda v: (calls.append(1), real(v))[1]"
     )
     log = live.batch(

@@ -86,7 +86,7 @@ def test_the_plugin_reads_a_commands_output_as_it_was_printed(offline):
     pieces = ["a", "e", "é", " ", "\t", "\n", "\033", "\\", '"', '~"', "101"]
     text = "".join(random.Random(0).choices(pieces, k=500))
     (offline.folder / "read.py").write_text(
-        "from cudaext_gdb.guest import run\n"
+        "from cudaext_gdb.gdbx.commands import run\n"
         f"text = {text!a}\n"
         "gdb.set_convenience_variable('same', int(run('python gdb.write(text)') == text))\n"
     )

@@ -13,14 +13,15 @@ namespace {
 class Socket : public testing::Test {
  protected:
   ScratchDirectory directory;
-  Connection connection{directory.path};
+  Connection connection;
+  const std::string path = connection.listen(directory.path);
 };
 
 TEST_F(Socket, WorksInADirectoryWhoseNameIsTooLongForAnAddress) {
   const std::string deep = directory.path + "/" + std::string(200, 'd');
   std::filesystem::create_directory(deep);
-  Connection distant(deep);
-  const RemoteClient gdb(distant.path());
+  Connection distant;
+  const RemoteClient gdb(distant.listen(deep));
   gdb.send(frame_packet("g"));
   ASSERT_TRUE(distant.receive());
   EXPECT_EQ(distant.packets.next(), "g");
@@ -30,14 +31,14 @@ TEST_F(Socket, WorksInADirectoryWhoseNameIsTooLongForAnAddress) {
 
 TEST_F(Socket, HangUpDropsHalfAPacketAndMakesWayForTheNextCaller) {
   {
-    const RemoteClient gdb(connection.path());
+    const RemoteClient gdb(path);
     gdb.send("$m10");
     ASSERT_TRUE(connection.receive());
   }
   connection.send("this must not raise SIGPIPE");
   EXPECT_FALSE(connection.receive());
 
-  const RemoteClient gdb(connection.path());
+  const RemoteClient gdb(path);
   gdb.send(frame_packet("?"));
   ASSERT_TRUE(connection.receive());
   EXPECT_EQ(connection.packets.next(), "?");
@@ -46,7 +47,7 @@ TEST_F(Socket, HangUpDropsHalfAPacketAndMakesWayForTheNextCaller) {
 TEST_F(Socket, AnotherProcessIsNotListenedTo) {
   const pid_t child = fork();
   if (child == 0) {
-    const RemoteClient stranger(connection.path());
+    const RemoteClient stranger(path);
     stranger.send(frame_packet("vKill"));
     _exit(0);
   }

@@ -1,5 +1,4 @@
 #include "device/bulk_state.h"
-#include "device/driver_thread.h"
 #include "matchers.h"
 #include "support/made_inputs.h"
 
@@ -80,59 +79,6 @@ TEST(BulkState, RefusesAReplyOfAnyOtherLength) {
   }
   reply.push_back(0);
   EXPECT_THROW(decode(reply), FormatError);
-}
-
-/// A driver call that does not return until it is released.
-class Stall {
- public:
-  ~Stall() { release(); }
-  auto work() const {
-    return [released = released_] { released.wait(); };
-  }
-  void release() { promise_.reset(); }
-
- private:
-  std::optional<std::promise<void>> promise_{std::in_place};
-  std::shared_future<void> released_ = promise_->get_future();
-};
-
-TEST(DriverThread, RunsEveryCallOnOneOtherThread) {
-  DriverThread driver;
-  const auto identify = [] { return std::this_thread::get_id(); };
-  const auto first = driver.call("first", identify);
-  EXPECT_NE(first, identify());
-  for (int call = 0; call < 200; ++call) ASSERT_EQ(driver.call("next", identify), first);
-}
-
-TEST(DriverThread, PassesAnErrorToTheCallerAndGoesOn) {
-  DriverThread driver;
-  EXPECT_THROW(driver.call("fail", [] { throw DriverError("refused", 4); }), DriverError);
-  EXPECT_EQ(driver.call("answer", [] { return 42; }), 42);
-}
-
-TEST(DriverThread, GivesUpAtTheDeadlineAndRefusesCallsUntilTheDriverAnswers) {
-  DriverThread driver;
-  Stall stall;
-  driver.timeout = Seconds(0.01);
-  EXPECT_THAT(complaint<DriverStalled>([&] { driver.call("suspendDevice", stall.work()); }),
-              HasSubstr("did not answer suspendDevice"));
-  driver.timeout = Seconds(60);
-  const auto try_next = [&] {
-    return complaint<DriverStalled>([&] { driver.call("next", [] {}); });
-  };
-  EXPECT_THAT(try_next(), HasSubstr("still has not answered suspendDevice"));
-
-  stall.release();
-  while (try_next().find("still") != std::string::npos) std::this_thread::yield();
-  EXPECT_EQ(driver.call("answer", [] { return 42; }), 42);
-}
-
-TEST(DriverThread, CallerCanGiveUpBeforeTheDeadline) {
-  Stall stall;
-  DriverThread driver;  // Destroyed first, so it must not wait for the stalled call.
-  driver.timeout = Seconds(3600);
-  driver.impatient = [](Seconds) { return true; };
-  EXPECT_THROW(driver.call("suspendDevice", stall.work()), DriverStalled);
 }
 
 }  // namespace

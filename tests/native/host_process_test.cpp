@@ -1,4 +1,4 @@
-#include "session/host_process.h"
+#include "host/host_process.h"
 
 #include <dlfcn.h>
 #include <sys/socket.h>
@@ -6,8 +6,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "host/host_library.h"
 #include "matchers.h"
-#include "session/host_library.h"
 
 namespace cudaext::test {
 namespace {

@@ -56,7 +56,7 @@ class Published : public testing::Test {
 TEST_F(Published, FileGoesStaleWhenItsModuleIsUnloaded) {
   catalog.retire([](const Module&) { return true; });
   EXPECT_TRUE(publisher.has_work(catalog));
-  EXPECT_THAT(publisher.take_stale_files(), ElementsAre(file));
+  EXPECT_THAT(publisher.take_files(), testing::IsEmpty());
   EXPECT_FALSE(publisher.has_work(catalog));
   EXPECT_THROW(publisher.publish(catalog, id, file, {}), Unavailable);
 }
@@ -65,7 +65,7 @@ TEST_F(Published, FileIsMadeAgainForOneOfItsOwnSources) {
   publisher.refresh_source("/src/other.cu", catalog);
   EXPECT_FALSE(publisher.has_work(catalog));
   publisher.refresh_source("/src/saxpy.cu", catalog);
-  EXPECT_THAT(publisher.take_stale_files(), ElementsAre(file));
+  EXPECT_THAT(publisher.take_files(), testing::IsEmpty());
   EXPECT_THAT(publisher.pending(catalog).at(0).sources, Contains("/src/saxpy.cu"));
 }
 
@@ -73,7 +73,7 @@ TEST_F(Published, FileIsMadeAgainForALabelInOneOfItsFunctions) {
   publisher.set_interest({.labels = {{"other", 16}}}, catalog);
   EXPECT_FALSE(publisher.has_work(catalog));
   publisher.set_interest({.labels = {{"weigh", 16}}}, catalog);
-  EXPECT_THAT(publisher.take_stale_files(), ElementsAre(file));
+  EXPECT_THAT(publisher.take_files(), testing::IsEmpty());
   EXPECT_EQ(publisher.pending(catalog).size(), 1U);
 }
 

@@ -29,7 +29,9 @@ class Protocol : public testing::Test {
   }
   std::string tick() {
     stub.tick();
-    return std::exchange(sent, {});
+    const std::string said = std::exchange(sent, {});
+    const size_t pc = said.find(";10:");
+    return pc == std::string::npos ? said : frame_packet(said.substr(1, pc), '%');
   }
   bool pc_is(u64 pc) {
     return ask("g").substr(16 * size_t{host::remote::kPc}, 16) == to_hex(bytes_of(pc));
@@ -64,7 +66,7 @@ TEST_F(Protocol, NotifiesOfOneStopAndKeepsTheNextForVStopped) {
   ask("vCont;t");
   EXPECT_EQ(tick(), notice("T00thread:p2a.1;"));
   EXPECT_EQ(tick(), "");
-  EXPECT_EQ(ask("vStopped"), "T00thread:p2a.2;");
+  EXPECT_EQ(ask("vStopped"), "T00thread:p2a.2;10:001000000000007c;");
   EXPECT_EQ(ask("vStopped"), "OK");
 }
 
@@ -92,7 +94,7 @@ TEST_F(Protocol, DetachTakesThreadsAndBreakpointsAway) {
   ask("Z0,100,1");
   EXPECT_EQ(ask("qfThreadInfo"), "mp2a.1,p2a.2");
   EXPECT_EQ(ask("D;2a"), "OK");
-  EXPECT_TRUE(stub.was_detached());
+  EXPECT_TRUE(stub.said.detached);
   EXPECT_EQ(ask("qfThreadInfo"), "l");
   EXPECT_THAT(workspace.breakpoints.addresses(), IsEmpty());
 }

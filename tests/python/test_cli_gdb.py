@@ -341,7 +341,7 @@ def test_cut_dump_is_refused_by_name():
 
 def test_gdbinit_line_loads_the_plugin():
     Path("init").write_bytes(command("gdbinit").stdout)
-    check = "python import cudaext_gdb.batch"
+    check = "python import cudaext_gdb.frontends.batch"
     gdb = [os.environ.get("GDB", "gdb"), "-nx", "-batch", "-x", "init", "-ex", check]
     subprocess.run(gdb, check=True, timeout=PATIENCE)
 

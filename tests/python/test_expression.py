@@ -9,8 +9,7 @@ from cudaext.expr import bytecode
 from cudaext.expr.bytecode import Op, Unsupported
 from cudaext.expr.expression import Node, changes_state, parse
 
-LISTING = """Scope: 0x10
-Reg mask: 00
+LISTING = """Reg mask: 00
   0  const64 8935141660703064064
   9  ref32
  10  if_goto 16
@@ -68,7 +67,7 @@ def test_side_effects_are_noticed():
 
 
 def test_a_listing_assembles_to_the_same_offsets():
-    code = bytecode.parse_listings(LISTING)[0x10]
+    code = bytecode.parse(LISTING)
     assert bytecode.assemble(code).hex() == "257c000000000000001920001021001222fb27"
 
 
@@ -81,4 +80,4 @@ def test_filling_a_hole_moves_the_jumps_over_it():
 @pytest.mark.parametrize("damage", [("ref32", "getv 1"), ("goto 18", "goto 17"), (" 18  end", "")])
 def test_a_strange_listing_is_refused(damage):
     with pytest.raises(Unsupported):
-        bytecode.parse_listings(LISTING.replace(*damage))
+        bytecode.parse(LISTING.replace(*damage))

@@ -142,7 +142,7 @@ class Gdb:
         for setting in _SETTINGS:
             command += ["-iex", setting]
         command += ["-ix", str(plugin_path()), *arguments]
-        command += ["-ex", "python import cudaext_gdb.batch as batch; batch.main()"]
+        command += ["-ex", "python import cudaext_gdb.frontends.batch as batch; batch.main()"]
         environment = {
             **os.environ,
             **(variables or {}),

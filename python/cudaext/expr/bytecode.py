@@ -1,6 +1,5 @@
 """gdb's agent bytecode, with the floating-point operations that the engine adds to it."""
 
-import re
 import struct
 from dataclasses import dataclass
 from itertools import accumulate
@@ -58,13 +57,8 @@ def unless(code: Code) -> Code:
     return [Op("if_goto", len(code)), *code]
 
 
-def parse_listings(text: str) -> dict[int, Code]:
-    """Read the output of `maint agent-eval`: the code for each scope, less its final `end`."""
-    parts = re.split(r"^Scope: (0x[0-9a-f]+)$", text, flags=re.MULTILINE)
-    return {int(pc, 16): _parse(body) for pc, body in zip(parts[1::2], parts[2::2], strict=True)}
-
-
-def _parse(listing: str) -> Code:
+def parse(listing: str) -> Code:
+    """Read one scope of the output of `maint agent-eval`, less its final `end`."""
     lines = (line.split() for line in listing.splitlines())
     rows = [row for row in lines if row and row[0] != "Reg"]
     if not rows or rows[-1][1:] != ["end"]:

@@ -18,7 +18,7 @@ _PRECEDENCE = {op: level for level, row in enumerate(_LEVELS) for op in row.spli
 _TYPE_WORD = re.compile(r"signed|unsigned|char|short|int|long|float|double|size_t|u?int\d+_t")
 _NAME = re.compile(r"[A-Za-z_][\w:]*")
 _CHANGES = re.compile(r"\+\+|--|(?:[-+*/%&|^]|<<|>>)?=")
-_MOST_TOKENS = 200
+_MOST_TOKENS = 20_000
 
 Kind = Literal[
     "name", "integer", "real", "unary", "binary", "choice", "cast", "index", "member", "test"
@@ -67,6 +67,14 @@ def parse(text: str) -> Node:
     return tree
 
 
+def _balanced(word: str, terms: list[Node]) -> Node:
+    """A long chain of `||` or `&&` means the same as a shallow tree."""
+    if len(terms) == 1:
+        return terms[0]
+    half = (len(terms) + 1) // 2
+    return Node("binary", word, (_balanced(word, terms[:half]), _balanced(word, terms[half:])))
+
+
 class _Parser:
     def __init__(self, tokens: list[str]) -> None:
         self._left = tokens[::-1]
@@ -96,7 +104,10 @@ class _Parser:
     def _binary(self, lowest: int) -> Node:
         left = self._unary()
         while (level := _PRECEDENCE.get(self._peek(), -1)) >= lowest:
-            left = Node("binary", self._take(), (left, self._binary(level + 1)))
+            word, terms = self._take(), [left, self._binary(level + 1)]
+            while word in ("||", "&&") and self._peek() == word and self._take():
+                terms.append(self._binary(level + 1))
+            left = _balanced(word, terms)
         return left
 
     def _unary(self) -> Node:

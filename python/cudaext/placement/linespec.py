@@ -16,7 +16,7 @@ class Linespec(NamedTuple):
 
 _OPTION = re.compile(r"(?:^|\s)-(source|function|line|label|qualified)(?=\s|$)")
 _FILE = re.compile(r"(.*[^:]):(?!:)(.+)", re.DOTALL)
-_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
+_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:[^][]*\]")
 _LABEL = "offset_"
 
 
@@ -60,3 +60,11 @@ def with_offset_as_label(text: str) -> str:
     if offset % 16:
         raise ValueError(f"GPU instructions start at multiples of 16, and {found[2]} is not one.")
     return f"-function {found[1]} -label {_LABEL}{offset:#x}"
+
+
+def split_condition(text: str) -> tuple[str, str | None]:
+    """Split `LOCATION if CONDITION` at the first `if` that is outside quotes."""
+    for found in re.finditer(r""""[^"]*"|'[^']*'|(\s+if\b\s*)""", text):
+        if found[1]:
+            return text[: found.start()], text[found.end() :]
+    return text, None

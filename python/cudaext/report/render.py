@@ -120,7 +120,7 @@ def _place(fault: Fault) -> str:
     if not fault["frames"]:
         return ""
     frame = fault["frames"][0].copy()
-    if len(fault["frames"]) == 1:
+    if len(fault["frames"]) == 1 and frame["file"]:
         frame["function"] = frame["function"] or fault["kernel"]
     # Under -G, a trap, an assertion or an atomic is a function of its own, with no source.
     with_source = next((it for it in fault["frames"] if it["line"]), None)

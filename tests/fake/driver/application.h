@@ -11,6 +11,8 @@ namespace fake {
 Answer ask(std::string_view name, const Arguments& arguments, std::string_view data = {});
 u64 current_context();
 bool is_initialized();
+/// The thread that cuInit leaves. From 13.1 it attaches a debugger that writes to its pipe.
+void start_driver_thread();
 /// Waits for the current context's grids: those of `stream`, or all if it is 0.
 u32 synchronize(u64 stream = 0);
 /// Runs `work` now, or at every replay if `stream` is being captured.

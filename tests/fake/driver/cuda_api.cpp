@@ -65,10 +65,18 @@ u32 initialize() {
            kAccess, MAP_SHARED | MAP_FIXED, file, kManagedOffset);
   close(file);
   if (backing == MAP_FAILED || managed == MAP_FAILED) return kOutOfMemory;
-  cudbgAttachHandlerAvailable = 1;
+  start_driver_thread();
   cudbgDebuggerInitialized = cudbgIpcFlag;
   initialized = true;
   while (ask("awaits_debugger", {}).value != 0) usleep(1000);
+  return kSuccess;
+}
+
+u32 create_context(u64* context, int device) {
+  const Answer answer = ask("createContext", {static_cast<u64>(device)});
+  if (answer.result != kSuccess) return answer.result;
+  *context = answer.value;
+  cudbgAttachHandlerAvailable = 1;
   return kSuccess;
 }
 
@@ -224,7 +232,7 @@ u32 cuDevicePrimaryCtxRetain(u64* context, int device) {
   const std::lock_guard lock(primary_mutex);
   u32 result = check_device(device);
   if (result == kSuccess && primary_contexts[device] == 0) {
-    result = fetch(&primary_contexts[device], ask("createContext", {static_cast<u64>(device)}));
+    result = create_context(&primary_contexts[device], device);
   }
   if (result == kSuccess) *context = primary_contexts[device];
   return report(result, "cuDevicePrimaryCtxRetain");
@@ -245,7 +253,7 @@ u32 cuDevicePrimaryCtxReset_v2(int device) {
 }
 
 u32 cuCtxCreate_v4(u64* context, void* /*parameters*/, u32 /*flags*/, int device) {
-  const u32 result = fetch(context, ask("createContext", {static_cast<u64>(device)}));
+  const u32 result = create_context(context, device);
   if (result == kSuccess) context_stack.push_back(*context);
   return report(result, "cuCtxCreate");
 }

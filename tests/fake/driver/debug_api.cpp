@@ -2,7 +2,6 @@
 
 #include <cudadebugger.h>
 #include <fcntl.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -64,6 +63,11 @@ bool is_flaky(std::string_view entry) {
   return seed && reads && random() % 8 == 0;
 }
 
+bool is_slow_now() {
+  const std::string flag(environment("FAKE_CUDA_SLOW_IF"));
+  return flag.empty() || access(flag.c_str(), F_OK) == 0;
+}
+
 /// What happens to a call before the daemon hears of it.
 CUDBGResult admit(std::string_view entry) {
   static Trigger failure("FAKE_CUDA_FAIL");
@@ -72,7 +76,8 @@ CUDBGResult admit(std::string_view entry) {
   if (stall.fires(entry)) {
     while (true) pause();
   }
-  if (const std::string slow(environment("FAKE_CUDA_SLOW")); slow.starts_with(entry))
+  if (const std::string slow(environment("FAKE_CUDA_SLOW"));
+      slow.starts_with(std::string(entry) + ":") && is_slow_now())
     usleep(1000 * std::stoul(slow.substr(slow.find(':') + 1)));
   if (!failure.fires(entry) && !is_flaky(entry)) return CUDBG_SUCCESS;
   (void)fprintf(stderr, "fake driver: failing %s\n", std::string(entry).c_str());
@@ -135,7 +140,6 @@ CUDBGResult initialize() {
       exchange(Role::kDebugger, "initialize",
                {cudbgSessionId, withheld ? 1U : 0U, withheld.value_or(0)}, {}, &lifeline);
   if (lifeline < 0) return answer ? result_of(answer) : CUDBG_ERROR_NO_DEVICE_AVAILABLE;
-  epoll_create1(EPOLL_CLOEXEC);  // The real driver leaks one in each session.
   // Like the real driver's, this thread inherits the caller's signal mask.
   std::thread(forward_events, fcntl(lifeline, F_DUPFD_CLOEXEC, 0)).detach();
   return result;

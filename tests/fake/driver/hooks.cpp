@@ -1,7 +1,11 @@
 // The symbols that a debugger reads, writes, calls or breaks on in the application.
 
 #include <cudadebugger.h>
+#include <fcntl.h>
 #include <unistd.h>
+
+#include <csignal>
+#include <thread>
 
 #include "driver/application.h"
 #include "errors.h"
@@ -9,6 +13,7 @@
 extern "C" {
 uint32_t cudbgIpcFlag, cudbgRpcEnabled, cudbgApiClientPid, cudbgApiClientRevision, cudbgSessionId;
 uint32_t cudbgDebuggerInitialized, cudbgDebuggerCapabilities, cudbgEnableLaunchBlocking;
+int32_t cudbgInitiateDebuggerAttachProcedureFd = -1;
 uint32_t cudbgAttachHandlerAvailable, cudbgResumeForAttachDetach;
 uint32_t cudbgReportDriverApiErrorFlags, cudbgReportedDriverApiErrorSource;
 uint64_t cudbgReportedDriverApiErrorCode, cudbgReportedDriverInternalErrorCode;
@@ -27,7 +32,30 @@ void publish(const char* text, u64& address, u64& size) {
   size = strlen(text);
 }
 
+void attach() {
+  const bool replay =
+      is_initialized() && ask("attach", {cudbgApiClientPid, cudbgSessionId}).result == kSuccess;
+  cudbgResumeForAttachDetach = replay ? 1 : 0;
+  if (replay) cudbgIpcFlag = cudbgDebuggerInitialized = 1;
+}
+
 }  // namespace
+
+void start_driver_thread() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  if (environment("FAKE_CUDA_VERSION") >= "13.1") cudbgInitiateDebuggerAttachProcedureFd = ends[1];
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread thread([requests = ends[0]] {
+    for (char request = 0; receive(requests, &request, 1);) attach();
+  });
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_setname_np(thread.native_handle(), "cuda00001400006");
+  thread.detach();
+}
 
 u32 report(u32 result, const char* function) {
   if (result == kSuccess || cudbgIpcFlag == 0) return result;
@@ -59,11 +87,7 @@ void fakeCudaSetCaller(const char* function) { fake::runtime_caller = function; 
 
 void cudbgApiAttach() {
   while (fake::environment("FAKE_CUDA_STALL") == "cudbgApiAttach") pause();
-  const bool replay =
-      fake::is_initialized() &&
-      fake::ask("attach", {cudbgApiClientPid, cudbgSessionId}).result == fake::kSuccess;
-  cudbgResumeForAttachDetach = replay ? 1 : 0;
-  if (replay) cudbgIpcFlag = cudbgDebuggerInitialized = 1;
+  fake::attach();
 }
 
 void cudbgApiDetach() { cudbgResumeForAttachDetach = fake::is_initialized() ? 1 : 0; }

@@ -127,7 +127,7 @@ void resume(Device& device) {
   for (Sm& sm : device.sms) {
     sm.fault = {};
     for (const u32 slot : Bits{sm.valid()}) {
-      sm.warps[slot]->broken = false;
+      sm.warps[slot]->broken = sm.warps[slot]->reported = false;
       sm.warps[slot]->fault = {};
       sm.warps[slot]->in_syscall = 0;
     }
@@ -148,7 +148,7 @@ void Gpu::report_stop(Device& device) {
     if (sm.fault) faulted = self;
   }
   event.cases.allDevicesSuspended = {broken, faulted};
-  for (Device& other : devices) other.suspended |= in_use(other) && is_debugged(other);
+  for (Device& other : devices) other.suspended |= is_debugged(other);
   post(event);
 }
 

@@ -102,8 +102,13 @@ void bulk_state(Gpu& gpu, const Call& call) {
     const Sm& sm = device.sms[index];
     if (sm.valid() == 0) continue;
     active |= 1U << index;
-    sms += bytes_of(CUDBGSMInfo{sm.valid(), sm.broken(), 0});
-    for (const u32 slot : Bits{sm.valid()}) sms += bulk_warp(*sm.warps[slot]);
+    sms += bytes_of(CUDBGSMInfo{sm.valid(), sm.broken(), 1 << CUDBG_SM_ATTRIBUTE_WARP_UPDATE_MASK});
+    const u64 moved = sm.slots_where([](const Warp& warp) { return !warp.reported; });
+    sms += bytes_of(moved);
+    for (const u32 slot : Bits{moved}) {
+      sms += bulk_warp(*sm.warps[slot]);
+      sm.warps[slot]->reported = true;
+    }
   }
   constexpr u32 kFlags =
       1 << CUDBG_DEVICE_ATTRIBUTE_SM_ACTIVE_MASK | 1 << CUDBG_DEVICE_ATTRIBUTE_SM_EXCEPTION_MASK;

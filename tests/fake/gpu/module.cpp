@@ -153,15 +153,17 @@ std::map<u64, u64> Module::relocate(Memory& memory, u32 section) {
 
 // Records are {u8 format, u8 attribute, u16 value}; in format 4 the value is a payload's size.
 void Module::read_attributes(u32 section) {
-  constexpr char kSized = 4, kParameter = 0x17, kRegisterCount = 0x2f;
+  constexpr char kSized = 4, kParameter = 0x17, kLargeParameter = 0x45, kRegisterCount = 0x2f;
   const std::string_view data = content(section);
   for (u64 at = 0; at + 4 <= data.size();
        at += 4 + (data[at] == kSized ? value_at<u16>(data, at + 2) : 0)) {
-    if (data[at + 1] == kParameter) {
+    if (data[at + 1] == kParameter || data[at + 1] == kLargeParameter) {
       auto& parameters = functions.at(sections_[section].sh_info).parameters;
       const auto ordinal = value_at<u16>(data, at + 8);
       parameters.resize(std::max<size_t>(parameters.size(), ordinal + 1));
-      parameters[ordinal] = {value_at<u16>(data, at + 10), value_at<u32>(data, at + 12) >> 18};
+      const auto word = value_at<u32>(data, at + 12);
+      parameters[ordinal] = {value_at<u16>(data, at + 10),
+                             data[at + 1] == kParameter ? word >> 18 : word & 0xffff};
     } else if (data[at + 1] == kRegisterCount) {
       u32& count = functions.at(symbols_.at(value_at<u32>(data, at + 4)).st_shndx).registers;
       count = std::max(count, value_at<u32>(data, at + 8));

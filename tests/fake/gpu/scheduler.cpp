@@ -88,7 +88,7 @@ void Gpu::execute(Sm& sm, u32 slot) {
   Warp& warp = *sm.warps[slot];
   const u64 pc = warp.pc;
   const Instruction* instruction = warp.instruction();
-  warp.unchecked = false;
+  warp.unchecked = warp.reported = false;
   if (instruction == nullptr) {
     sm.fault = warp.fault = {CUDBG_EXCEPTION_WARP_INVALID_PC, pc};
     return;

@@ -78,6 +78,7 @@ struct Warp {
   Function* function = nullptr;  ///< The last one that held `pc`.
 
   bool broken = false;
+  bool reported = false;  ///< A bulk reply has had it where it is, since the device last ran.
   bool unchecked = true;  ///< It was started or released at `pc`, and has yet to trap there.
   Fault fault;
 

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "remote/packet.h"
 #include "support/made_inputs.h"
@@ -25,7 +26,7 @@ class RemoteClient {
   /// The next bytes to arrive; none if the other end has hung up.
   std::string receive() const {
     std::string bytes(4096, 0);
-    const ssize_t got = recv(socket_.get(), bytes.data(), bytes.size(), 0);
+    const ssize_t got = TEMP_FAILURE_RETRY(recv(socket_.get(), bytes.data(), bytes.size(), 0));
     if (got < 0) throw_errno("cannot receive");
     return bytes.substr(0, got);
   }

@@ -1,0 +1,1 @@
+"""Processes, their GPU sessions, and what more than one feature needs to know of them."""

@@ -1,0 +1,52 @@
+"""The `set cuda` settings."""
+
+import gdb
+
+from cudaext_gdb.gdbx.define import prefix_command
+from cudaext_gdb.gdbx.parameters import Setting
+
+
+class Settings:
+    def __init__(self) -> None:
+        for verb in ("set", "show"):
+            prefix_command(verb + " cuda", "Settings for debugging CUDA kernels.", "setting")
+        self.api_failures = Setting(
+            "cuda api-failures", gdb.PARAM_ENUM, "hide",
+            """what happens when a CUDA call fails.
+            hide: nothing. warn: say so, once for each function and error.
+            stop: stop in its caller.""",
+            ["hide", "warn", "stop"],
+        )  # fmt: skip
+        self.kernel_events = Setting(
+            "cuda kernel-events", gdb.PARAM_BOOLEAN, False,
+            """whether kernel launches are logged.
+            The driver announces no launches from a CUDA graph, so those are not logged.""",
+        )  # fmt: skip
+        self.driver_timeout = Setting(
+            "cuda driver-timeout", gdb.PARAM_ZUINTEGER, 15,
+            """the seconds that the CUDA driver has to answer.
+            After that, GPU debugging ends for the run, and host debugging goes on.""",
+        )  # fmt: skip
+        self.explain_at_exit = Setting(
+            "cuda explain-at-exit", gdb.PARAM_BOOLEAN, True,
+            """whether GPU breakpoints that never fired are explained at exit.
+            "cuda why" gives the same explanation at any time.""",
+        )  # fmt: skip
+        self.engage = Setting(
+            "cuda engage", gdb.PARAM_ENUM, "always",
+            """when the CUDA driver's debugger is started.
+            always: when the program initialises CUDA.
+            on-demand: when a GPU breakpoint, a "cuda" command or Ctrl-C needs it. Until then the
+            program runs at full speed, but a GPU fault does not stop it.""",
+            ["always", "on-demand"],
+        )  # fmt: skip
+        self.launch_sites = Setting(
+            "cuda launch-sites", gdb.PARAM_AUTO_BOOLEAN, None,
+            """whether the driver records the host stack of each launch, from the next run on.
+            "cuda launch-site" needs that, and it slows every launch. auto: only if the executable
+            itself has GPU code, so not under Python.""",
+        )  # fmt: skip
+
+    @property
+    def timeout(self) -> int:
+        return max(1, int(self.driver_timeout.value))

@@ -1,0 +1,95 @@
+"""Lets `break FILE:LINE if CONDITION` name a kernel's variables while a host thread is selected.
+
+gdb checks a condition against the host's code, and refuses a name that it does not know. No hook
+sees a command's text. So the host is told, as symbols of the lowest rank, of every name in the
+program's CUDA sources: from a `break` until the next `run` or `continue`, or for good under a front
+end, whose commands have no hooks. A condition gets its true meaning when its kernel is loaded.
+"""
+
+import contextlib
+import os
+import re
+
+import gdb
+
+from cudaext import _native
+from cudaext.text import decoded, os_name
+from cudaext_gdb.core.registry import Registry
+from cudaext_gdb.gdbx import displays, queries
+from cudaext_gdb.gdbx.commands import interpreter, run
+from cudaext_gdb.gdbx.names import text_of
+from cudaext_gdb.gdbx.quoting import quoted
+
+_VARIABLE = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_]\w*\b(?!\s*\()", re.ASCII)
+_LARGEST_SOURCE = 4 << 20
+
+
+class _Names:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._newest = 0
+        self._hooked = False
+
+    def on_program(self) -> None:
+        if interpreter():
+            return self._declare()
+        if not self._hooked:
+            self._hooked = True
+            for command in ("break", "tbreak", "condition"):
+                self._registry.hooks.before(command, self._before)
+            for command in ("break", "tbreak"):
+                self._registry.hooks.after(command, self._refuse_on_host)
+            for command in ("run", "start", "continue"):
+                self._registry.hooks.before(command, self._withdraw)
+        return None
+
+    def _files(self) -> list[str]:
+        prefix = decoded(self._registry.scratch.path) + "/names."
+        return [
+            name for it in gdb.objfiles() if (name := text_of(it, "username")).startswith(prefix)
+        ]
+
+    def _before(self) -> None:
+        self._newest = max(self._registry.known, default=0)
+        registry = self._registry
+        if not (registry.busy or registry.is_gpu(gdb.selected_inferior()) or self._files()):
+            self._declare()
+
+    def _declare(self) -> None:
+        names: set[str] = set()
+        for path in queries.source_files(r"\.cuh\?$"):
+            with contextlib.suppress(OSError), open(os_name(path), encoding="latin-1") as source:
+                names.update(_VARIABLE.findall(source.read(_LARGEST_SOURCE)))
+        if names:
+            scratch = self._registry.scratch
+            path = scratch.store(scratch.fresh("names"), _native.name_declarations(names))
+            run(f"add-symbol-file -readnow {quoted(path)}")
+
+    def _withdraw(self) -> None:
+        # Not where it would cost the user's displays their numbers.
+        if not self._registry.busy and (files := self._files()) and not displays.listed():
+            for path in files:
+                run(f"remove-symbol-file {quoted(path)}")
+                with contextlib.suppress(OSError):
+                    os.unlink(os_name(path))
+
+    def _refuse_on_host(self) -> None:
+        """Do what gdb would have done with a breakpoint that turns out to be in host code."""
+        entry = self._registry.known.get(number := max(self._registry.known, default=0))
+        if number <= self._newest or not entry or entry.meant_for_gpu or not entry.condition:
+            return
+        blocks = [gdb.block_for_pc(location.address) for location in entry.breakpoint.locations]
+        for name in _VARIABLE.findall(entry.condition) if blocks and self._files() else ():
+            with contextlib.suppress(gdb.error):
+                found = [gdb.lookup_symbol(name, block) for block in blocks]
+                if any(symbol or is_member for symbol, is_member in found):
+                    continue
+                if int(gdb.parse_and_eval(f"&{name}")) >= _native.INVENTED_ADDRESSES:
+                    entry.breakpoint.delete()
+                    raise gdb.GdbError(
+                        f'No symbol "{name}" in that host code, so breakpoint {number} is deleted.'
+                    )
+
+
+def register(registry: Registry) -> None:
+    registry.on_program.append(_Names(registry).on_program)

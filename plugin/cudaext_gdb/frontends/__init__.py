@@ -1,0 +1,1 @@
+"""Other programs that drive gdb: MI and DAP clients, and the `cudaext` command."""

@@ -1,0 +1,1 @@
+"""All that cudaext knows of gdb's versions, internals and output. Nothing here knows of CUDA."""

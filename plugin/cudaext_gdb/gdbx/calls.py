@@ -1,0 +1,48 @@
+"""Calling a function in the program, with a deadline."""
+
+import contextlib
+import os
+import signal
+import threading
+
+import gdb
+
+from cudaext import _native
+from cudaext_gdb.gdbx.commands import gdb_major, run
+from cudaext_gdb.gdbx.parameters import setting
+from cudaext_gdb.gdbx.signals import blocked
+
+
+def call(address: int, argument: int, seconds: float) -> None:
+    """Call in the selected thread, while the process's other threads run. Raise TimeoutError."""
+    thread = gdb.selected_thread().ptid[1]
+    vector_registers = _native.read_vector_registers(thread)
+
+    # gdb 13 cannot write these back on processors with AMX. It does not try if they are unchanged.
+    def restore(event: object) -> None:
+        if isinstance(event, gdb.InferiorCallPostEvent):
+            _native.write_vector_registers(thread, vector_registers)
+            with contextlib.suppress(gdb.error):
+                run("maint flush register-cache")
+                gdb.newest_frame().read_register("mxcsr").fetch_lazy()
+
+    deadline = threading.Timer(seconds, os.kill, (gdb.selected_inferior().pid, signal.SIGINT))
+    with blocked(*signal.valid_signals()):
+        deadline.start()
+    gdb.events.inferior_call.connect(restore)
+    try:
+        with (
+            setting("unwind-on-signal" if gdb_major() >= 15 else "unwindonsignal", True),
+            setting("scheduler-locking", "off"),
+            setting("follow-fork-mode", "parent"),
+            setting("detach-on-fork", True),
+            setting("schedule-multiple", False),
+        ):
+            run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+    except gdb.error:
+        if not deadline.finished.wait(0.1):
+            raise
+        raise TimeoutError from None
+    finally:
+        deadline.cancel()
+        gdb.events.inferior_call.disconnect(restore)

@@ -1,0 +1,69 @@
+"""The selected inferior, thread and frame."""
+
+import contextlib
+from collections.abc import Iterator
+
+import gdb
+
+from cudaext_gdb.gdbx.commands import run
+from cudaext_gdb.gdbx.parameters import setting
+
+
+def forget_cached_state() -> None:
+    run("maint flush register-cache")
+    run("maint flush dcache")
+
+
+def first_inferior() -> gdb.Inferior:
+    return min(gdb.inferiors(), key=lambda inferior: inferior.num)
+
+
+def select_inferior(inferior: gdb.Inferior) -> None:
+    if gdb.selected_inferior() == inferior:
+        return
+    if threads := inferior.threads():
+        min(threads, key=lambda thread: thread.num).switch()
+    else:
+        with setting("suppress-cli-notifications", True):
+            run(f"inferior {inferior.num}")
+
+
+@contextlib.contextmanager
+def selection_kept(frame: bool = True) -> Iterator[None]:
+    """Put back the selected inferior, thread and frame. Leave `frame` out where gdb is busy."""
+    inferior, thread = gdb.selected_inferior(), gdb.selected_thread()
+    level = 0
+    if frame and thread is not None and thread.is_stopped():
+        with contextlib.suppress(gdb.error):
+            level = gdb.selected_frame().level()
+    try:
+        yield
+    finally:
+        if thread is None or not thread.is_valid():
+            select_inferior(inferior if inferior.is_valid() else first_inferior())
+        elif gdb.selected_thread() is not thread:
+            thread.switch()
+        select_frame(level)
+
+
+def select_frame(level: int) -> None:
+    """After a switch of thread, which selects frame 0."""
+    if level:
+        with contextlib.suppress(gdb.error), setting("suppress-cli-notifications", True):
+            run(f"select-frame level {level}")
+
+
+def enclosing_function(block: gdb.Block | None) -> gdb.Block | None:
+    """Return the innermost function, inlined or not, that `block` is or is in."""
+    while block is not None and block.function is None:
+        block = block.superblock
+    return block
+
+
+def frames() -> Iterator[gdb.Frame]:
+    """Yield the selected thread's frames, innermost first, as far as gdb can unwind."""
+    with contextlib.suppress(gdb.error):
+        frame: gdb.Frame | None = gdb.newest_frame()
+        while frame is not None:
+            yield frame
+            frame = frame.older()

@@ -1,0 +1,5 @@
+"""The one registry."""
+
+from cudaext_gdb.core.registry import Registry
+
+registry = Registry()

@@ -1,0 +1,77 @@
+"""Breakpoints on GPU code that is not loaded yet: their conditions, and saving them."""
+
+import re
+
+import pytest
+from test_breakpoints import driver_api
+
+from harness import program
+from mi_client import Client
+
+CONDITION = "i == 968 && p.bias == 7"
+
+
+@pytest.mark.parametrize("first", [[], ["tbreak main", "run"]], ids=["before run", "after start"])
+def test_a_condition_names_the_kernels_variables(live, drive, first):
+    go = "continue" if first else "run"
+    commands = [*first, f"break saxpy.cu:17 if {CONDITION}", go, "p i", "cuda host", "p tile"]
+    log = drive(live, program("saxpy"), *commands, "continue")
+    assert log.values() == ["968"]
+    assert 'No symbol "tile" in current context' in log["p tile"]
+    assert "y[5]=39828 err=0" in log[-1]
+
+
+def test_the_same_from_a_script_and_with_condition(fake):
+    (fake.folder / "script").write_text(
+        f"tbreak saxpy.cu:15 if i == 3\nbreak saxpy.cu:17\ncondition 2 {CONDITION}\n"
+        "run\nprint i\ncontinue\nprint i\n"
+    )
+    assert fake.batch(program("saxpy"), "source script").values() == ["3", "968"]
+
+
+def test_the_same_under_mi(live):
+    with Client(live, live.command_line("-i=mi", program("saxpy"))) as mi:
+        mi(f'-break-insert -c "{CONDITION}" saxpy.cu:17')
+        assert mi.resume("-exec-run")["frame"]["line"] == "17"
+        assert mi("-data-evaluate-expression i")["value"] == "968"
+
+
+def test_a_mistake_in_host_code_is_still_refused(offline):
+    mistakes = ["break saxpy.cu:34 if tile[0] == 1", "break saxpy.cu:17 if nonesuch == 1"]
+    log = offline.batch(program("saxpy"), *mistakes, "info breakpoints")
+    assert all("No symbol" in log[it] for it in mistakes)
+    assert "No breakpoints" in log["info breakpoints"]
+
+
+def hits(log):
+    return re.findall(r"hit (?:Temporary b|B)reakpoint (\d+).*\n(\d+)\t", log.text)
+
+
+@pytest.mark.parametrize("saved", ["before run", "at a stop"])
+def test_saved_breakpoints_come_back_the_same(live, saved):
+    (live.folder / "first").write_text(
+        "cuda break saxpy+0x40\n"
+        "break saxpy.cu:15 if i == 3\ncommands\necho mine\\n\nend\n"
+        f"cuda break saxpy.cu:17 if {CONDITION}\n"
+        "break weigh\ndisable 4\n"
+        "break saxpy.cu:34\n"
+    )
+    rest = ["continue", "delete 1", "continue", "p i", "continue", "p i", "continue"]
+    save = ["save breakpoints saved", "run"]
+    first = live.batch(
+        [program("saxpy")], "source first", *(save if saved == "before run" else save[::-1]),
+        *rest[1:],
+    )  # fmt: skip
+    second = live.batch(program("saxpy"), "source saved", "run", *rest[1:], "info breakpoints")
+    assert hits(first) == hits(second)
+    assert [number for number, _ in hits(second)] == ["1", "2", "3", "5"]
+    assert first.values() == second.values() == ["3", "968"]
+    assert "mine" in second and "cuda_breakpoint" not in second
+
+
+def test_a_saved_breakpoint_on_code_that_only_the_gpu_has(live):
+    target = driver_api()
+    live.batch(target, "cuda break twice if threadIdx.x == 5", "save breakpoints saved")
+    log = live.batch(target, "source saved", "run", "p threadIdx.x", "show breakpoint pending")
+    assert log.values() == ["5"]
+    assert "is auto" in log[-1]

@@ -1,0 +1,230 @@
+"""The engine's process: it dies, gdb dies, and neither takes anything else with it."""
+
+import contextlib
+import os
+import random
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+from test_attach import cudaext
+
+from harness import BROKEN, BUILD, TIMEOUT, program
+from leftovers import assert_nothing_left, engines_of, wait_until
+
+KILL_ENGINE = (
+    "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
+)
+BUSY_SCRIPT = """
+break job.cu:5
+run done
+while $_isvoid($_exitcode)
+  if $_inferior == 2
+    next
+    info cuda threads
+  end
+  continue
+end
+"""
+
+
+def start(debugger, *options):
+    log = open(debugger.folder / "log", "w")  # noqa: SIM115
+    line = debugger.command_line("-batch", *options)
+    with log:
+        return subprocess.Popen(
+            line, env=debugger.env, cwd=debugger.folder, stdin=subprocess.DEVNULL, stdout=log,
+            stderr=log,
+        )  # fmt: skip
+
+
+def said(debugger):
+    return (debugger.folder / "log").read_text(errors="replace")
+
+
+def kill(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def running_job(debugger):
+    with debugger.start(program("job"), "done") as job:
+        try:
+            assert job.stdout.readline() == "ready\n"
+            yield job
+            (debugger.folder / "done").touch()
+            assert job.communicate(timeout=10)[0] == "right\n"
+        finally:
+            job.kill()
+
+
+def moments(debugger, batch):
+    """Of 200 on the fake and 10 on a GPU, half for each victim: the engine's age, in seconds."""
+    rng = random.Random(batch)
+    return [
+        rng.uniform(0, 0.25 if debugger.fake else 1.5) for _ in range(25 if debugger.fake else 5)
+    ]
+
+
+def batches(test):
+    cases = [*(("fake", n) for n in range(4)), pytest.param("gpu", 0, marks=pytest.mark.gpu)]
+    return pytest.mark.parametrize(("kind", "batch"), cases)(test)
+
+
+@batches
+def test_the_engine_is_killed_at_random_moments(request, kind, batch):
+    debugger = request.getfixturevalue(kind)
+    (debugger.folder / "script").write_text(BUSY_SCRIPT)
+    again = ["delete", "tbreak finish", "run done", "print 6 * 7"]
+    for moment in moments(debugger, batch):
+        (done := debugger.folder / "done").unlink(missing_ok=True)
+        # An error ends the script, and then the program is to go on.
+        commands = ["source script", "inferior 1", "continue", "continue", *again]
+        gdb = start(debugger, *(word for it in commands for word in ("-ex", it)), program("job"))
+        try:
+            assert wait_until(lambda: engines_of(gdb.pid), TIMEOUT)  # noqa: B023
+            time.sleep(moment)
+            kill(engines_of(gdb.pid))
+            done.touch()
+            assert gdb.wait(30) == 0
+        finally:
+            gdb.kill()
+            print(said(debugger)[-3000:])
+        text = said(debugger)
+        assert "cudaext's engine has died" in text and not BROKEN.search(text)
+        assert "right\n" in text
+        assert "[CUDA kernel finish" in text and text.endswith("= 42\n")
+        assert_nothing_left(debugger)
+
+
+@batches
+def test_gdb_is_killed_at_random_moments(request, kind, batch):
+    debugger = request.getfixturevalue(kind)
+    (debugger.folder / "script").write_text(BUSY_SCRIPT)
+    for moment in moments(debugger, batch):
+        with start(debugger, "-x", "script", program("job")) as gdb:
+            wait_until(lambda: engines_of(gdb.pid), TIMEOUT)
+            time.sleep(moment)
+            gdb.kill()
+        assert_nothing_left(debugger)
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [["continue"], ["shell sleep 30"], ["cuda break tick", "continue", "shell sleep 30"]],
+    ids=["running", "stopped", "at a GPU breakpoint"],
+)
+@pytest.mark.parametrize("engage", ["always", "on-demand"])
+def test_an_attached_job_outlives_its_debugger(live, commands, engage):
+    if engage == "on-demand" and commands != ["continue"]:
+        pytest.skip("nothing differs")
+    waiting = "python import time; print('here', flush=True); time.sleep(30)"
+    commands = [waiting if "sleep" in it else it for it in commands]
+    with running_job(live) as job:
+        first = [f"set cuda engage {engage}", f"attach {job.pid}", "echo attached\\n"]
+        with start(live, *(word for it in first + commands for word in ("-ex", it))) as gdb:
+            word = "here" if waiting in commands else "attached"
+            assert wait_until(lambda: word in said(live), TIMEOUT)
+            time.sleep(0.3)
+            gdb.kill()
+        time.sleep(0.3)
+    assert_nothing_left(live)
+
+
+def test_an_attached_job_outlives_its_engine(live):
+    with running_job(live) as job:
+        commands = ["cuda break tick", "continue", KILL_ENGINE, "continue", "detach"]
+        log = live.batch(None, f"attach {job.pid}", *commands[:3], "shell sleep 0.2", "detach")
+        assert "[CUDA kernel tick" in log
+    assert_nothing_left(live)
+
+
+def test_a_program_never_goes_on_past_a_fault_when_the_engine_dies(live):
+    log = live.batch(
+        program("call_fault"), "run", KILL_ENGINE, "shell sleep 0.1", "continue", "run"
+    )
+    assert "terminated with signal" in log["continue"]
+    assert "cudaSuccess" not in log
+    assert "GPU fault" in log[-1]
+
+
+def test_nor_when_gdb_detaches(live):
+    log = live.batch(program("call_fault"), "run", "detach", "shell sleep 0.3")
+    assert "has been killed. Its GPU had a fault" in log["detach"]
+    assert "cudaSuccess" not in log
+    assert_nothing_left(live)
+
+
+def test_nor_when_the_command_has_attached_to_one_that_waits(gpu):
+    gpu.env["CUDA_DEVICE_WAITS_ON_EXCEPTION"] = "1"
+    with gpu.start(program("call_fault"), stderr=subprocess.STDOUT) as job:
+        try:
+            assert any("attach a debugger" in line for line in job.stdout)
+            done = cudaext(gpu, "attach", job.pid)
+            assert done.returncode == 3 and "The process is ended" in done.stdout
+            assert "cudaSuccess" not in job.communicate(timeout=5)[0]
+        finally:
+            job.kill()
+
+
+@pytest.mark.parametrize("frozen", [False, True], ids=["driver", "engine"])
+def test_after_a_stall_the_next_run_works(start_fake, frozen):
+    debugger = start_fake(slow="resumeDevice:60000")
+    debugger.env["FAKE_CUDA_SLOW_IF"] = "slow"
+    stall = KILL_ENGINE.replace(", 9)", ", 19)") if frozen else "shell touch slow"
+    log = debugger.batch(
+        program("saxpy"), "set cuda driver-timeout 1", "tbreak saxpy", "run", stall, "continue",
+        "continue", "shell rm -f slow", "tbreak weigh", "run",
+    )  # fmt: skip
+    assert re.search("GPU debugging has ended for this run: .*not answer", log["continue"])
+    assert "y[5]=39828 err=0" in log
+    assert "[CUDA kernel saxpy" in log[-1]
+
+
+def test_nvidias_libraries_are_never_in_gdb(live):
+    maps = "python print(open('/proc/self/maps').read())"
+    log = live.batch(program("saxpy"), "tbreak saxpy", "run", "cuda doctor", maps)
+    assert re.search(r"ok +libcudadebugger +/", log["cuda doctor"])
+    assert "libc.so" in log[maps] and "libcuda" not in log[maps]
+
+
+def test_the_driver_is_the_one_that_the_program_sees(fake):
+    """The program has a mount namespace of its own, where alone its libraries are."""
+    (inside := fake.folder / "inside").mkdir()
+    if subprocess.run(["unshare", "-m", "mount", "-t", "tmpfs", "none", inside]).returncode:
+        pytest.skip("this user cannot make a mount namespace")
+    script = 'mount -t tmpfs none "$1" && cp "$2"/lib* "$1" && LD_LIBRARY_PATH=$1 exec "$0" done'
+    line = ["unshare", "-m", "sh", "-c", script, program("job"), inside, BUILD / "fake"]
+    with fake.start(*line) as job:
+        try:
+            assert job.stdout.readline() == "ready\n"
+            log = fake.batch(
+                None, f"attach {job.pid}", "cuda break tick", "continue", "cuda doctor"
+            )
+        finally:
+            job.kill()
+    assert "[CUDA kernel tick" in log
+    assert f"{inside}/libcuda.so.1" in log["cuda doctor"]
+
+
+def test_the_trace_has_packets_driver_calls_and_states(live):
+    commands = [
+        "set cuda debug-file 'my trace'",
+        "set debug cuda on",
+        "tbreak saxpy",
+        "run",
+        "next",
+    ]
+    live.batch(program("saxpy"), *commands, "set debug cuda off", "continue")
+    text = (live.folder / "my trace").read_text()
+    assert all(re.match(r"\d+\.\d{6} \d+ \S+ ", line) for line in text.splitlines())
+    for words in ("versions gdb", "packet> vCont;r", "driver> setBreakpoint", "step when stopped"):
+        assert words in text
+    assert "finalize" not in text.partition("step when")[2]
+    assert cudaext(live, "--debug", "run", "--", program("saxpy")).returncode == 0
+    (file,) = live.folder.glob("cudaext-debug-*.log")
+    assert "driver> initialize" in file.read_text()
