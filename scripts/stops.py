@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from rivals import CUDAEXT
 
-LAUNCHES = 6
-KERNELS = 3
-_STEPS = 50
-_NEXTS = 25
+LAUNCHES = 3
+KERNELS = 2
+_STEPS = 25
+_NEXTS = 15
 _STOPS_IN_A_KERNEL = 4
 
 #: Runs in gdb at a launch stop. It prints the place after each step, until the thread exits.
@@ -27,7 +27,7 @@ def walk():
     except gdb.GdbError:
         pass
     print("THREAD", *focus.thread)
-    give_up = time.monotonic() + 3
+    give_up = time.monotonic() + 1
     for command in ["step"] * {_STEPS} + ["next"] * {_NEXTS}:
         gdb.execute(command, to_string=True)
         if api.focus() != focus or time.monotonic() > give_up:
