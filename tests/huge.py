@@ -1,7 +1,8 @@
-"""Generates a kernel with very many device functions and a very long name."""
+"""Generates programs with very many functions."""
 
 
 def huge_kernel(count):
+    """One kernel with that many device functions, and a very long name."""
     tag = "Tag" + "VeryLongName" * 300
     parts = "".join(
         f"__device__ __noinline__ void part{n}(int &total) {{\n"
@@ -16,3 +17,14 @@ def huge_kernel(count):
         f"  huge<{tag}><<<1, 1>>>(out);\n  cudaMemcpy(&total, out, 4, cudaMemcpyDeviceToHost);\n"
         '  printf("total=%d\\n", total);\n}\n'
     )
+
+
+def many_kernels(count):
+    """Each is launched once. The nth, from 1, has a statement that never runs at line 3n."""
+    kernels = "".join(
+        f"__global__ void kernel{n}(int n) {{ if (n < 0) {{\n  n += {n};\n}}}}\n"
+        for n in range(count)
+    )
+    launches = "".join(f"  kernel{n}<<<1, 1>>>(1);\n" for n in range(count))
+    ending = '  printf("err=%d\\n", cudaDeviceSynchronize());\n}\n'
+    return f"#include <cstdio>\n{kernels}int main() {{\n{launches}{ending}"

@@ -3,11 +3,15 @@
 import random
 
 THREADS = 64
-PRELUDE = """#include <cstdlib>
+PRELUDE = """#include <cassert>
+#include <cstdlib>
 __device__ __noinline__ int work(int *p, int n) {
   int sum = 0;
   for (int i = 0; i < n; ++i) sum += ((volatile int *)p)[300 + i % 8];
   return sum;
+}
+__device__ __noinline__ int descend(int *p, long long at, int depth) {
+  return depth == 0 ? p[at] : descend(p, at, depth - 1) * 3 + ((volatile int *)p)[depth];
 }
 """
 ACCESSES = [
@@ -17,9 +21,22 @@ ACCESSES = [
     "atomicAdd(p + at, 1);",
     "for (int j = 0; j < zero[64] + 3; ++j) p[j == 1 ? at : t] = j;",
 ]
+VARIED = [
+    *ACCESSES[3:],
+    "v = atomicCAS(p + at, 0, t);",
+    "v = atomicExch(p + at, t);",
+    "atomicMax(p + at, t);",
+    "((int4 *)p)[at] = make_int4(t, v, 1, 2);",
+    "((int2 *)p)[at] = make_int2(t, v);",
+    "int4 four = ((int4 *)p)[at]; v = four.x + four.y + four.z + four.w;",
+    "v = descend(p, at, zero[64] + 3);",
+    "v = descend(p, at, t % 4);",
+    "assert(at < 64);",
+    "assert(at != far && at != far + t); p[at] = t;",
+]
 
 
-def kernel(name, guilty, rng):
+def kernel(name, guilty, accesses, rng):
     """Threads that go around the access may hold bad addresses too, and work may follow it."""
     step = rng.choice([2, 3, 5, 8])
     t = rng.choice(["t", "t", "(t + zero[t])"])
@@ -40,7 +57,7 @@ def kernel(name, guilty, rng):
             f"(t + zero[t] == {guilty} ? far : 0) + t",
         ]
     )
-    access = rng.choice(ACCESSES)
+    access = rng.choice(accesses)
     extra = rng.choice(["", "", "v += work(p, 2);", "p[128 + t] = v;"])
     body = rng.choice(
         [
@@ -70,11 +87,11 @@ def kernel(name, guilty, rng):
 """
 
 
-def random_faults(count):
+def random_faults(count, accesses=ACCESSES, seed=0):
     """Return a program whose argument picks a kernel, and each kernel's guilty thread."""
-    rng = random.Random(0)
+    rng = random.Random(seed)
     guilty = [rng.randrange(THREADS) for _ in range(count)]
-    kernels = "".join(kernel(f"k{n}", thread, rng) for n, thread in enumerate(guilty))
+    kernels = "".join(kernel(f"k{n}", thread, accesses, rng) for n, thread in enumerate(guilty))
     main = f"""int main(int, char **argv) {{
   decltype(&k0) kernels[] = {{{", ".join(f"k{n}" for n in range(count))}}};
   int *p, *zero;

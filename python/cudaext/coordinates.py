@@ -1,13 +1,8 @@
 """Blocks and threads: the words that select them, and ranges of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from cudaext.report.schema import Range
+from typing import Annotated, TypedDict
 
 Dim3 = tuple[int, int, int]
 #: What was given after each word; None if the word stood alone.
@@ -57,6 +52,13 @@ def _value(word: str, text: str) -> int | Dim3:
 
 def show(point: Iterable[int]) -> str:
     return "(" + ",".join(map(str, point)) + ")"
+
+
+class Range(TypedDict):
+    block: Annotated[list[int], 3]
+    to_block: Annotated[list[int], 3]
+    thread: Annotated[list[int], 3]
+    to_thread: Annotated[list[int], 3]
 
 
 def unflatten(index: int, shape: Dim3) -> Dim3:

@@ -365,3 +365,8 @@ def test_why_knows_that_a_kernel_is_running(live):
 def test_why_names_a_withheld_gpu(start_fake):
     log = start_fake(devices=2, withheld=0).batch(program("saxpy"), "break saxpy", "run")
     assert re.search("never fired: .* GPU 0, which the driver withholds", log["run"])
+
+
+def test_a_false_condition_is_called_false_after_its_module_has_gone(live):
+    log = live.batch(driver_api(), "cuda break twice.cu:4 if old < 0", "run")
+    assert "was false in all 48 threads" in log["run"]

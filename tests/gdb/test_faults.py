@@ -1,13 +1,11 @@
 """From a fault to the guilty thread and line, live and from real dumps."""
 
-import collections
 import json
 import re
 
 import pytest
 
 from harness import DEBUG, LINES, dump, program, stack
-from random_faults import random_faults
 
 #: The name, line and evidence of each fault in faults.cu. Block 1, thread 5 is guilty of all.
 KINDS = {
@@ -87,25 +85,6 @@ def test_a_store_never_blames_a_thread_that_came_later(live, flags):
         verdicts = r"(block \(0,0,0\) (thread \(5,0,0\)|some thread .*)|.* already exited)"
         assert re.search(rf"{kind}, {verdicts}\n  in {kind} at .*:{line}\n", log[f"run {kind}"])
     assert "thread (5,0,0)\n" in log["run guarded"]
-
-
-@pytest.mark.parametrize("flags", [LINES, DEBUG], ids=["optimised", "debug"])
-def test_no_innocent_thread_is_named_in_random_kernels(gpu, flags):
-    source, guilty = random_faults(40)
-    (gpu.folder / "random.cu").write_text(source)
-    runs = [f"run {n}" for n in range(len(guilty))]
-    log = gpu.batch(program(gpu.folder / "random.cu", flags), *runs, timeout=300)
-    verdicts = collections.Counter()
-    for run, thread in zip(runs, guilty, strict=True):
-        verdict = re.search(r"GPU fault: Illegal address in kernel k\d+, (.*)", log[run])[1]
-        if "already exited" in verdict:
-            verdicts["exited"] += 1
-            continue
-        how, named = re.fullmatch(r"block \(0,0,0\) (.*)thread \((\d+),0,0\)", verdict).groups()
-        verdicts[how or "certain"] += 1
-        assert int(named) // 32 == thread // 32 if "warp" in how else int(named) == thread
-    print(f"verdicts: {dict(verdicts)}")
-    assert verdicts["certain"] >= len(runs) // 5
 
 
 @pytest.mark.parametrize("name", ["otherwise", "guarded-G", "outstayed-G", "strided-G"])

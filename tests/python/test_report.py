@@ -94,8 +94,12 @@ def test_headline_claims_no_more_than_is_known(certainty, culprit):
     ]
 
 
-def test_fault_without_a_line_shows_kernel_and_offset():
-    assert "in gather+0x1a0" in render_fault(fault(frames=[frame(None, offset=0x1A0)]))
+def test_fault_without_a_line_shows_function_and_offset():
+    assert "in gather+0x1a0" in render_fault(fault(frames=[frame("gather", offset=0x1A0)]))
+
+
+def test_code_with_no_name_is_not_called_the_kernel():
+    assert "in ??+0x0" in render_fault(fault(frames=[frame(None, offset=0)]))
 
 
 def test_long_lists_are_capped():

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Final, Literal, TypedDict
 
+from cudaext.coordinates import Range as Range
+
 SCHEMA: Final = "cudaext.report"
 VERSION: Final = 1
 MERGED_SCHEMA: Final = "cudaext.merged"
@@ -39,13 +41,6 @@ class Fault(TypedDict):
     details: list[str]
     frames: list[Frame]
     launch_site: list[Frame]
-
-
-class Range(TypedDict):
-    block: Dim3
-    to_block: Dim3
-    thread: Dim3
-    to_thread: Dim3
 
 
 class Group(TypedDict):
