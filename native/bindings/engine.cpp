@@ -30,6 +30,12 @@ auto on_relay(void (Relay::*action)(Arguments...)) {
   };
 }
 
+std::set<LiveDevice::Site> planted(Link& link) {
+  std::set<LiveDevice::Site> sites;
+  link.with_relay([&](Relay& relay) { sites = relay.planted(); });
+  return sites;
+}
+
 void bind_values(py::module_& module) {
   py::class_<EngineStatus>(module, "Status")
       .def_readonly("pid", &EngineStatus::pid)
@@ -37,6 +43,7 @@ void bind_values(py::module_& module) {
       .def_readonly("failure", &EngineStatus::failure)
       .def_readonly("busy", &EngineStatus::busy)
       .def_readonly("lost", &EngineStatus::lost)
+      .def_readonly("connecting", &EngineStatus::connecting)
       .def_readonly("detached", &EngineStatus::detached)
       .def_readonly("doomed", &EngineStatus::doomed);
   py::class_<Wishes>(module, "Wishes")
@@ -79,6 +86,8 @@ void bind_engine(py::module_& module) {
       .def("dismiss", on_relay(&Relay::stop), Unlocked())
       .def("hand_over", on_relay(&Relay::hand_over), Unlocked())
       .def("guard", on_relay(&Relay::guard), Unlocked())
+      .def("planted", &planted, Unlocked())
+      .def("settle_loss", on_relay(&Relay::settle_loss), Unlocked())
       .def("hurry", on_relay(&Relay::hurry), Unlocked());
   requests::for_each([&](const char* name, auto function, requests::Kind kind) {
     bind_request(engine, name, function, kind);

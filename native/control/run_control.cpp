@@ -95,7 +95,12 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
 
 bool RunControl::plant(const std::set<u64>& extra) {
   const std::set<LiveDevice::Site> sites = wanted_sites(extra);
-  if (sites != device_.breakpoints()) hold();
+  if (sites != device_.breakpoints()) {
+    hold();
+    std::set<LiveDevice::Site> either = device_.breakpoints();
+    either.insert(sites.begin(), sites.end());
+    workspace_.before_planting(either);
+  }
   for (const auto& [site, cause] : device_.set_breakpoints(sites)) {
     refused_.insert(site);
     workspace_.warnings.push_back("The GPU breakpoint at " + hex(site.second) +

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "control/breakpoints.h"
 #include "control/launches.h"
 #include "control/publisher.h"
@@ -17,6 +19,8 @@ struct Workspace {
   std::vector<std::string> log;
   /// The plugin has work of its own to do before the GPU next runs.
   bool service_requested = false;
+  /// Told, before the driver's breakpoints change, of every device and address that may have one.
+  std::function<void(const std::set<std::pair<u32, u64>>&)> before_planting = [](const auto&) {};
 
   bool needs_service() {
     return service_requested || !warnings.empty() || !log.empty() || publisher.has_work(catalog);

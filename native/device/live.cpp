@@ -98,9 +98,8 @@ void LiveDevice::announce_launches(bool on) {
   if (announces_reliably()) DebugApi::check("setKernelLaunchNotificationMode", result);
 }
 
-bool LiveDevice::connect() {
+void LiveDevice::connect() {
   if (driver_.end_rehearsal()) announce_launches(std::exchange(announcing_, true));
-  return !driver_.rehearsing();
 }
 
 std::vector<u32> LiveDevice::busy_devices() const {

@@ -50,8 +50,8 @@ class LiveDevice final : public Device {
   /// Whether every launch outside a graph is then announced.
   bool announces_reliably() const { return driver_.handshake().driver < kDescriptorAttachApi; }
   bool sends_suspensions() const { return sends_suspensions_; }
-  /// Call it often until it returns true, when the driver has its session with the program.
-  bool connect();
+  /// Call it often, until the driver has ended its rehearsal and has its session with the program.
+  void connect();
 
   /// The driver has suspended every device by itself, also those with no context.
   void note_suspension(bool faulted);

@@ -54,6 +54,7 @@ struct Output {
   Reply reply;
   Conversation said;
   bool has_target = false;
+  bool connecting = false;
   std::string failure;
 };
 /// The process lives. `call` is the driver's entry that it is in, if any.
@@ -61,10 +62,15 @@ struct Pulse {
   std::string call;
   double seconds = 0;
 };
+/// Where the driver may have breakpoints. They outlive an engine that dies.
+struct Planted {
+  std::set<std::pair<u32, u64>> sites;
+};
+FIELDS(Planted, it.sites)
 FIELDS(Output, it.turn, it.bytes, it.answers_packet, it.answers_ping, it.request, it.reply, it.said,
-       it.has_target, it.failure)
+       it.has_target, it.connecting, it.failure)
 FIELDS(Pulse, it.call, it.seconds)
-using Message = std::variant<Output, Pulse>;
+using Message = std::variant<Output, Pulse, Planted>;
 }  // namespace up
 
 /// Whole messages over a stream socket. Nothing here blocks.

@@ -51,6 +51,7 @@ void Relay::stop() {
   stand_in_.stub.said.doomed = false;
   status_ = {};
   pulse_ = {};
+  planted_ = {};
   abandoned_ = 0;
   publish_status();
 }
@@ -82,13 +83,21 @@ void Relay::lose(const std::string& cause) {
   const bool already_told = !status_.failure.empty();
   const std::string failure = already_told ? status_.failure : cause;
   status_.pid = 0;
-  status_.lost = true;
+  status_.lost = status_.has_target;
   const bool begun = status_.has_target || speaker_ != Speaker::kStandIn;
   stand_in_.failure = failure;
   if (begun && !already_told) stand_in_.fail(failure);
+  // The program must stop once, to be freed of what the engine has left in it.
+  stand_in_.stub.said.failure_owed |=
+      status_.lost && stand_in_.stub.said.cause != Stop::Cause::kFailure;
   publish_status();
   take_over(Speaker::kStandIn);
   if (waiting_) finish(stand_in_.answer(waiting_->request.name, waiting_->request.arguments));
+}
+
+void Relay::settle_loss() {
+  status_.lost = stand_in_.stub.said.failure_owed = false;
+  publish_status();
 }
 
 void Relay::request(const std::string& name, const std::string& arguments,
@@ -145,6 +154,7 @@ void Relay::take(up::Output& output) {
   active_ = true;
   if (output.request >= abandoned_) abandoned_ = 0;
   status_.has_target = output.has_target;
+  status_.connecting = output.connecting;
   status_.failure = output.failure;
   stand_in_.stub.said.doomed = output.said.doomed;
   if (speaker_ == Speaker::kProcess && output.turn == turn_) {
@@ -163,6 +173,8 @@ void Relay::take(up::Output& output) {
 }
 
 void Relay::take(const up::Pulse& pulse) { pulse_ = pulse; }
+
+void Relay::take(up::Planted& planted) { planted_ = std::move(planted); }
 
 void Relay::publish_status() {
   status_.busy = process_ && (speaker_ == Speaker::kStandInForNow || abandoned_ != 0);

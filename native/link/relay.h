@@ -13,8 +13,10 @@ struct EngineStatus {
   u32 pid = 0;  ///< Of its process; 0 if there is none.
   bool has_target = false;
   std::string failure;
-  bool lost = false;      ///< The process has died, or was killed for not answering.
-  bool detached = false;  ///< gdb has left the GPU inferior by `detach`, not by `kill`.
+  /// The process has died or been killed in the middle of its work, and the driver knows no better.
+  bool lost = false;
+  bool connecting = false;  ///< It has, or had, yet to reach the program.
+  bool detached = false;    ///< gdb has left the GPU inferior by `detach`, not by `kill`.
   bool doomed = false;
   bool busy = false;  ///< It has yet to finish something that the user would not wait for.
 };
@@ -42,6 +44,10 @@ class Relay {
   /// From here on the process answers gdb.
   void hand_over();
   void guard(std::map<u64, u8> originals);
+  /// Where a lost engine may have left breakpoints.
+  const std::set<LiveDevice::Site>& planted() const { return planted_.sites; }
+  /// Another engine has taken the lost one's traces out of the program, or tried to.
+  void settle_loss();
   /// `reply` is null for a notice.
   void request(const std::string& name, const std::string& arguments,
                std::function<void(Reply)> reply);
@@ -62,6 +68,7 @@ class Relay {
   void take_packet(const std::string& payload);
   void take(up::Output& output);
   void take(const up::Pulse& pulse);
+  void take(up::Planted& planted);
   void take_over(Speaker speaker);
   void lose(const std::string& cause);
   void trace_packet(const char* kind, std::string_view text) const;
@@ -91,6 +98,7 @@ class Relay {
   std::optional<SignalTap> tap_;
 
   up::Pulse pulse_;
+  up::Planted planted_;
   Clock::time_point last_heard_;
 };
 

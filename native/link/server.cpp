@@ -17,7 +17,12 @@ constexpr auto kLongestFarewell = 10s;
 
 Server::Server(Descriptor channel, ProcessMemory host)
     : engine_([this](std::string_view bytes) { output_.bytes += bytes; }, std::move(host)),
-      channel_(std::move(channel)) {}
+      channel_(std::move(channel)) {
+  engine_.workspace.before_planting = [this](const std::set<LiveDevice::Site>& sites) {
+    const std::lock_guard lock(mutex_);
+    channel_.send(pack(up::Message(up::Planted{sites})));
+  };
+}
 
 void Server::take(const down::Packet& packet) {
   engine_.handle(packet.payload);
@@ -53,14 +58,18 @@ void Server::take(const down::Ping&) {
 void Server::report(bool always) {
   doomed_ = engine_.stub.said.doomed;
   if (!always && output_.bytes.empty() && output_.said == engine_.stub.said &&
-      output_.has_target == engine_.has_target() && output_.failure == engine_.failure)
+      output_.has_target == engine_.has_target() && output_.connecting == engine_.connecting() &&
+      output_.failure == engine_.failure)
     return;
   output_.said = engine_.stub.said;
   output_.has_target = engine_.has_target();
+  output_.connecting = engine_.connecting();
   output_.failure = engine_.failure;
   const std::string message = pack(up::Message(output_));
-  output_ = {output_.turn,   {}, false, false, 0, {}, output_.said, output_.has_target,
-             output_.failure};
+  output_.bytes.clear();
+  output_.answers_packet = output_.answers_ping = false;
+  output_.request = 0;
+  output_.reply = {};
   const std::lock_guard lock(mutex_);
   channel_.send(message);
 }

@@ -49,6 +49,13 @@ void begin_detach(Engine& engine) {
   engine.attachment().begin_detach();
 }
 
+void uproot(Engine& engine, const std::set<LiveDevice::Site>& sites) {
+  control(engine).hold();
+  // Some are gone already, and the driver says so.
+  for (const auto& [device, address] : sites)
+    engine.target().driver().api().attempt(API(unsetBreakpoint), device, address);
+}
+
 Errand next_errand(Engine& engine) {
   return engine.attachment().next(Seconds(engine.timeout_seconds));
 }

@@ -84,14 +84,14 @@ void Engine::tick() {
   eventfd_t unused = 0;
   eventfd_read(wake_.get(), &unused);
   guarded([&] {
-    connecting_ = control() != nullptr && !target_->live().connect();
+    if (control() != nullptr) target_->live().connect();
     stub.tick();
   });
 }
 
 Clock::time_point Engine::next_tick() {
   const auto due = stub.next_tick();
-  return connecting_ && target_ ? std::min(due, Clock::now() + std::chrono::milliseconds(2)) : due;
+  return connecting() ? std::min(due, Clock::now() + std::chrono::milliseconds(2)) : due;
 }
 
 void Engine::on_error(const std::exception& error) {

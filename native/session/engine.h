@@ -33,6 +33,8 @@ class Engine {
 
   /// Throws Unavailable if there is none.
   Target& target();
+  /// The program has been told of a debugger, and will wait in cuInit until this one reaches it.
+  bool connecting() { return control() != nullptr && target_->driver().rehearsing(); }
   bool has_target() const { return target_ != nullptr; }
   /// Null unless the target is live.
   RunControl* control() { return target_ ? target_->control() : nullptr; }
@@ -62,7 +64,6 @@ class Engine {
   Descriptor wake_;
   std::unique_ptr<Target> target_;
   std::optional<Attachment> attachment_;
-  bool connecting_ = false;
 };
 
 }  // namespace cudaext

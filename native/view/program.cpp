@@ -96,8 +96,8 @@ bool Program::at_fault(const Warp& warp, u32 lane) const {
 
 u64 Program::shown_pc(const Warp& warp, u32 lane) const {
   const u64 pc = warp.pc[lane];
-  if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
-  if (warp.exception == CUDBG_EXCEPTION_WARP_ASSERT && (warp.in_syscall >> lane & 1) != 0) {
+  const u32 asserting = warp.in_syscall != 0 ? warp.in_syscall : warp.active;
+  if (warp.exception == CUDBG_EXCEPTION_WARP_ASSERT && (asserting >> lane & 1) != 0) {
     // In optimised code, the driver gives a PC near the kernel's entry. The call's own return
     // address is still where the calling convention puts it.
     const auto back = if_known([&] {
@@ -108,6 +108,7 @@ u64 Program::shown_pc(const Warp& warp, u32 lane) const {
     });
     if (back && follows_call(warp.id.device, *back)) return *back - kInstructionSize;
   }
+  if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
   return inside || waits_at_barrier(warp, lane) ? pc - kInstructionSize : pc;
 }

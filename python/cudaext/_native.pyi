@@ -171,6 +171,7 @@ class Status:
     #: It has yet to finish something that the user would not wait for.
     busy: bool
     lost: bool
+    connecting: bool
     detached: bool
     #: The GPU has a fault that the program has not seen.
     doomed: bool
@@ -190,6 +191,10 @@ class Engine:
     def guard(self, replaced: dict[int, int], /) -> None:
         """Give the bytes that are to be put back in the program if gdb dies."""
 
+    def planted(self) -> set[tuple[int, int]]:
+        """Return the devices and addresses at which a lost engine may have left breakpoints."""
+
+    def settle_loss(self) -> None: ...
     def hurry(self, on: bool, /) -> None: ...
 
     # Nothing waits for these.
@@ -210,6 +215,7 @@ class Engine:
     def start(self) -> None: ...
     def begin_attach(self, driver: DriverInProcess, /) -> None: ...
     def begin_detach(self) -> None: ...
+    def uproot(self, sites: set[tuple[int, int]], /) -> None: ...
     def next_errand(self) -> Errand: ...
     def present(self, pid: int, attached: bool, stopped: bool, /) -> None:
         """Give gdb the process: now, or if `stopped` when it next connects."""

@@ -119,7 +119,7 @@ void print_function(Module& module, const ElfFile& elf, const Function& function
 }
 
 void print(const std::string& path) {
-  const Bytes image = as_loaded(MappedFile(open_file(path)).bytes());
+  Bytes image = as_loaded(MappedFile(open_file(path)).bytes());
   const ElfFile elf(image);
   Module module(1, {}, [&] { return image; });
   const arch::DriverBank* bank = arch::driver_bank(module.architecture());

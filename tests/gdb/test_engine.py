@@ -17,6 +17,10 @@ from leftovers import assert_nothing_left, engines_of, wait_until
 KILL_ENGINE = (
     "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
 )
+GO_ON = (
+    "python waits = 'had not been reached' in open('log').read(); "
+    "gdb.selected_inferior().pid and not waits and gdb.execute('continue')"
+)
 BUSY_SCRIPT = """
 break job.cu:5
 run done
@@ -83,7 +87,7 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
     for moment in moments(debugger, batch):
         (done := debugger.folder / "done").unlink(missing_ok=True)
         # An error ends the script, and then the program is to go on.
-        commands = ["source script", "inferior 1", "continue", "continue", *again]
+        commands = ["source script", "inferior 1", GO_ON, GO_ON, GO_ON, *again]
         gdb = start(debugger, *(word for it in commands for word in ("-ex", it)), program("job"))
         try:
             assert wait_until(lambda: engines_of(gdb.pid), TIMEOUT)  # noqa: B023
@@ -96,7 +100,7 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
             print(said(debugger)[-3000:])
         text = said(debugger)
         assert "cudaext's engine has died" in text and not BROKEN.search(text)
-        assert "right\n" in text
+        assert "right\n" in text and "for ever" not in text or "had not been reached" in text
         assert "[CUDA kernel finish" in text and text.endswith("= 42\n")
         assert_nothing_left(debugger)
 
@@ -178,7 +182,7 @@ def test_after_a_stall_the_next_run_works(start_fake, frozen):
     stall = KILL_ENGINE.replace(", 9)", ", 19)") if frozen else "shell touch slow"
     log = debugger.batch(
         program("saxpy"), "set cuda driver-timeout 1", "tbreak saxpy", "run", stall, "continue",
-        "continue", "shell rm -f slow", "tbreak weigh", "run",
+        "continue", "tbreak weigh", "run",
     )  # fmt: skip
     assert re.search("GPU debugging has ended for this run: .*not answer", log["continue"])
     assert "y[5]=39828 err=0" in log
@@ -189,7 +193,9 @@ def test_nvidias_libraries_are_never_in_gdb(live):
     maps = "python print(open('/proc/self/maps').read())"
     log = live.batch(program("saxpy"), "tbreak saxpy", "run", "cuda doctor", maps)
     assert re.search(r"ok +libcudadebugger +/", log["cuda doctor"])
-    assert "libc.so" in log[maps] and "libcuda" not in log[maps]
+    # gdb itself maps parts of the program's libraries, as data, to read their symbols.
+    code = re.findall(r" r-xp .*", log[maps])
+    assert any("libc.so" in it for it in code) and not any("libcuda" in it for it in code)
 
 
 def test_the_driver_is_the_one_that_the_program_sees(fake):

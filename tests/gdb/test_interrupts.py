@@ -53,7 +53,7 @@ def test_ctrl_c_during_a_slow_call_is_quick_and_costs_nothing(start_fake, entry,
         flag.touch()
         gdb.child.sendline(command)
         time.sleep(0.5)
-        flag.unlink()
+        assert not flag.exists()
         assert interrupt(gdb) < 1
         assert "Fake H100" in gdb("info cuda devices")
         assert "thread (7,0,0)" in gdb("continue")

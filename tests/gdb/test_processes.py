@@ -122,4 +122,5 @@ def test_a_kernel_breakpoint_stops_in_each_process_of_a_pytorch_job(gpu, job):
     )  # fmt: skip
     assert len(re.findall(r"\[CUDA kernel .*elementwise_kernel_with_index", log.text)) == 2
     assert len(set(re.findall(r"^pid (\d+)", log.text, re.MULTILINE))) == 2
-    assert [row[-1] for row in rows(log["info cuda processes"])] == ["live", "live"]
+    # torchrun initialises CUDA too.
+    assert [row[-1] for row in rows(log["info cuda processes"])][-2:] == ["live", "live"]

@@ -2,18 +2,21 @@
 
 import contextlib
 import os
+import signal
 import time
 
 import gdb
 
 from cudaext import _native
 from cudaext_gdb.core import process
+from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.process import Library
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.names import text_of
+from cudaext_gdb.gdbx.output import warn
 
 
-def describe(session: GpuSession, libcuda: Library) -> _native.DriverInProcess:
+def _trusted(libcuda: Library) -> tuple[str, int]:
     # The engine loads this library, and root must not run another user's code.
     trusted = (0, os.geteuid())
     if (
@@ -21,10 +24,14 @@ def describe(session: GpuSession, libcuda: Library) -> _native.DriverInProcess:
         and os.stat(libcuda.path).st_uid not in trusted
     ):
         raise gdb.GdbError(f"{libcuda.path} belongs to another user; run gdb as that user")
+    return libcuda.path, libcuda.base
+
+
+def describe(session: GpuSession, libcuda: Library) -> _native.DriverInProcess:
     choice = session.shared.settings.launch_sites.value
     if choice is None:
         choice = process.embeds_gpu_code(text_of(gdb.selected_inferior().progspace, "filename"))
-    return _native.DriverInProcess(libcuda.path, libcuda.base, choice)
+    return _native.DriverInProcess(*_trusted(libcuda), choice)
 
 
 def attach(session: GpuSession, libcuda: Library) -> None:
@@ -53,10 +60,14 @@ def detach(session: GpuSession, pid: int) -> None:
     """Leave a process that gdb has already let go, so that it runs as it would have alone."""
     session.engine.begin_detach()
     while not (errand := session.engine.next_errand()).done:
-        if errand.function:
-            _native.call_in_process(pid, errand.function, session.shared.settings.timeout)
-        else:
-            time.sleep(0.002)
+        _run_untraced(errand, pid, session.shared.settings.timeout)
+
+
+def _run_untraced(errand: _native.Errand, pid: int, timeout: float) -> None:
+    if errand.function:
+        _native.call_in_process(pid, errand.function, timeout)
+    else:
+        time.sleep(0.002)
 
 
 def silence(session: GpuSession) -> None:
@@ -66,7 +77,53 @@ def silence(session: GpuSession) -> None:
             libcuda.write("cudbgIpcFlag", 0)
 
 
-def rescue(session: GpuSession) -> None:
-    if not session.rescued and session.engine.status().lost:
-        session.rescued = True
-        silence(session)
+def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
+    """Free a process whose engine was lost: its GPU stays suspended, and keeps its breakpoints.
+
+    A new engine attaches, removes them and detaches. A `traced` process is stopped and selected.
+    """
+    libcuda, timeout = host.libcuda, session.shared.settings.timeout
+    if libcuda is None:
+        return
+    if session.engine.status().connecting:
+        raise gdb.GdbError("the driver had not been reached yet")
+    for flag in ("cudbgIpcFlag", "cudbgDebuggerInitialized", "cudbgDebuggerCapabilities"):
+        libcuda.write(flag, 0)
+    if not host.has_initialised_cuda():
+        return
+    helper = GpuSession(session.shared)
+    usleep = process.libraries(host.pid, r"libc[.-]")[0].address("usleep")
+
+    def run_errands() -> None:
+        calls, turn = 0, 0
+        while not (errand := helper.engine.next_errand()).done:
+            if not traced:
+                _run_untraced(errand, host.pid, timeout)
+                continue
+            threads = sorted(host.inferior.threads(), key=lambda it: it.num)
+            threads[turn % len(threads)].switch()
+            _call(helper, errand.function or usleep, 0 if errand.function else 10_000)
+            # Asked to call again, let another thread sleep: the first may hold the driver's lock.
+            calls += bool(errand.function)
+            turn = -1 if errand.function and calls > 1 else 0
+
+    try:
+        helper.spawn(host.pid)
+        helper.engine.begin_attach(_native.DriverInProcess(*_trusted(libcuda), False))
+        run_errands()
+        helper.engine.uproot(session.engine.planted())
+        helper.engine.begin_detach()
+        run_errands()
+    finally:
+        if helper.engine.status().doomed:
+            end_for_fault(host.pid)
+        helper.dismiss_engine()
+
+
+def end_for_fault(pid: int) -> None:
+    if process.lives(pid):
+        os.kill(pid, signal.SIGKILL)
+        warn(
+            f"Process {pid} has been killed. Its GPU had a fault, which the driver would have "
+            "cleared, and the program would have gone on with wrong results."
+        )

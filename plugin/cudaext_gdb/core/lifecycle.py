@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import importlib
-import os
-import signal
 from collections.abc import Iterator
 
 import gdb
@@ -267,7 +265,7 @@ def finish(registry: Registry, session: GpuSession) -> None:
     session.state, session.host, session.process = "none", None, None
     try:
         if was_live and host and process.runs_untraced(host.pid):
-            _let_go(session, host.pid)
+            _let_go(session, host)
     finally:
         session.dismiss_engine()
         apply_live_settings(registry)
@@ -276,20 +274,38 @@ def finish(registry: Registry, session: GpuSession) -> None:
             gpu_inferior.end(session)
 
 
-def _let_go(session: GpuSession, pid: int) -> None:
+def _let_go(session: GpuSession, host: HostProcess) -> None:
     try:
         if session.has_target:
-            driver_link.detach(session, pid)
+            driver_link.detach(session, host.pid)
+        elif (status := session.engine.status()).lost and not status.doomed:
+            driver_link.rescue(session, host, traced=False)
     except EXPECTED:
-        if process.runs_untraced(pid):
+        if process.runs_untraced(host.pid):
             raise
     finally:
-        if session.engine.status().doomed and process.lives(pid):
-            os.kill(pid, signal.SIGKILL)
-            warn(
-                f"Process {pid} has been killed. Its GPU had a fault, which the driver would have "
-                "cleared, and the program would have gone on with wrong results."
-            )
+        if session.engine.status().doomed:
+            driver_link.end_for_fault(host.pid)
+
+
+def settle_loss(registry: Registry, session: GpuSession) -> None:
+    """At a stop: let a process whose engine has been lost run on without it."""
+    host, status = session.process, session.engine.status()
+    if not status.lost or status.doomed:
+        return
+    session.engine.settle_loss()
+    if not host or not host.lives():
+        return
+    try:
+        with registry.own_doing(), selection_kept():
+            select_inferior(host.inferior)
+            driver_link.rescue(session, host, traced=True)
+    except (*EXPECTED, KeyboardInterrupt) as error:
+        if not host.inferior.pid:  # Another of its threads has ended it meanwhile.
+            return select_inferior(host.inferior)
+        driver_link.silence(session)
+        cause = str(error).rstrip(".") or "interrupted"
+        warn(f"The driver may keep the program waiting for ever in a CUDA call: {cause}.")
 
 
 def on_exited(registry: Registry, event: gdb.ExitedEvent) -> None:

@@ -56,7 +56,6 @@ class GpuSession:
         self.uses_graphs = False
         #: A breakpoint hit will be reported at the next resume.
         self.hit_pending = False
-        self.rescued = False
         self.announced: str | None = None
         #: The copy that stands for each source file of each module.
         self.chosen_sources: dict[tuple[int, str], str] = {}

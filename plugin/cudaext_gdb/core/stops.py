@@ -117,6 +117,8 @@ class Stops:
                     symbols.sync(each, for_focus=bool(hit) and each is session and each.active)
                 if each is not session or not each.on_gpu():
                     each.announced = None
+        for each in registry.live() if not scripted and not interrupted else ():
+            lifecycle.settle_loss(registry, each)
         if (cause := causes.get(session)) is not None:
             if session.on_gpu():
                 _on_gpu(session, cause, hit)

@@ -7,7 +7,6 @@ import gdb
 
 from cudaext import _native
 from cudaext.text import decoded, os_name
-from cudaext_gdb.core import driver_link
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.names import text_of
@@ -22,7 +21,6 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
     With `for_focus`, do only what the focus needs: once gdb gains symbols at a breakpoint, it warns
     at every command that it has lost its place. The rest is done before the GPU next runs.
     """
-    driver_link.rescue(session)
     work = session.engine.work(for_focus and not session.need_reset)
     for line in work.log:
         say(line)

@@ -65,7 +65,7 @@ bool is_flaky(std::string_view entry) {
 
 bool is_slow_now() {
   const std::string flag(environment("FAKE_CUDA_SLOW_IF"));
-  return flag.empty() || access(flag.c_str(), F_OK) == 0;
+  return flag.empty() || unlink(flag.c_str()) == 0;
 }
 
 /// What happens to a call before the daemon hears of it.

@@ -165,10 +165,11 @@ void run_until(Debugger& debugger, const Call& call) {
   const u64 slots = call[2], target = call[3];
   require(slots != 0 && (slots & ~sm.valid()) == 0, CUDBG_ERROR_INVALID_WARP_MASK);
   instruction_at(*debugger.gpu, call[0], target);
-  const u64 stuck =
-      sm.slots_where([&](const Warp& warp) { return warp.pc == target || warp.blocked(); });
+  const u64 stuck = sm.slots_where([&](const Warp& warp) { return warp.blocked(); });
   require((slots & stuck) == 0, CUDBG_ERROR_WARP_RESUME_NOT_POSSIBLE);
-  start(*debugger.gpu, {call, &sm, slots, target});
+  const u64 moving = slots & ~sm.slots_where([&](const Warp& warp) { return warp.pc == target; });
+  if (moving == 0) return call.reply();
+  start(*debugger.gpu, {call, &sm, moving, target});
 }
 
 }  // namespace

@@ -100,6 +100,7 @@ void Gpu::announce_functions(const Module& module) {
 
 void Gpu::adopt(Debugger& client) {
   debugger = &client;
+  orphaned_ = false;
   for (const auto& [id, context] : contexts) announce_context(id, CUDBG_EVENT_CTX_CREATE);
   for (const auto& [handle, module] : modules) {
     announce_module(*module, CUDBG_EVENT_ELF_IMAGE_LOADED);
@@ -108,12 +109,18 @@ void Gpu::adopt(Debugger& client) {
   if (std::exchange(attaching, false)) then([this] { post({CUDBG_EVENT_ATTACH_COMPLETE}); });
 }
 
-void Gpu::release() {
+void Gpu::lose_debugger() {
   debugger = nullptr;
+  orphaned_ = true;
   client_pid = 0;
   if (motion) std::exchange(motion, {})->call.reply(CUDBG_ERROR_UNINITIALIZED);
   std::erase_if(script_, [](const Pending& pending) { return !pending.action; });
   delivery_ = Delivery::kUnsent;
+}
+
+void Gpu::release() {
+  lose_debugger();
+  orphaned_ = false;
   for (const auto& [handle, module] : modules) {
     for (auto& [section, function] : module->functions) {
       for (Instruction& instruction : function.code) instruction.breakpoint = false;
@@ -148,7 +155,7 @@ void Gpu::report_stop(Device& device) {
     if (sm.fault) faulted = self;
   }
   event.cases.allDevicesSuspended = {broken, faulted};
-  for (Device& other : devices) other.suspended |= is_debugged(other);
+  for (Device& other : devices) other.suspended |= is_debugged(other) || orphaned_;
   post(event);
 }
 

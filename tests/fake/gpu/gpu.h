@@ -102,6 +102,8 @@ class Gpu {
 
   /// Takes a debugger, and tells it of everything that exists.
   void adopt(Debugger& client);
+  /// The debugger has died. Its breakpoints stay, and so does a suspension.
+  void lose_debugger();
   /// Lets the application run on without its debugger.
   void release();
   /// Drops a context's grids wherever they have got to.
@@ -147,6 +149,7 @@ class Gpu {
   };
   std::deque<Pending> script_;
   Delivery delivery_ = Delivery::kUnsent;
+  bool orphaned_ = false;
 };
 
 /// Lets a device run, forgetting why it stopped.

@@ -187,6 +187,7 @@ void parameter_memory(Gpu& gpu, const Call& call) {
 }
 
 void global_memory(Gpu& gpu, const Call& call) {
+  require(!gpu.memory.hidden_from_debugger(call[4], call[5]), CUDBG_ERROR_INVALID_MEMORY_ACCESS);
   require(std::ranges::any_of(gpu.devices, &Device::suspended), CUDBG_ERROR_RUNNING_DEVICE);
   transfer(call, gpu.memory.find(call[4], call[5]), call[5]);
 }

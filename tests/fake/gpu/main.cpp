@@ -127,7 +127,7 @@ class Server {
       debugger.gpu = std::make_shared<Gpu>(0, devices_);
       debugger.notify = [&connection] { connection.send("!"); };
       connection.on_close = [this, pid, &connection] {
-        if (lifelines_[pid] == &connection) forget_debugger(pid);
+        if (lifelines_[pid] == &connection) forget_debugger(pid, &Gpu::lose_debugger);
       };
       lifelines_[pid] = &connection;
       return call.reply();
@@ -138,10 +138,10 @@ class Server {
     call.reply();
   }
 
-  void forget_debugger(u32 pid) {
+  void forget_debugger(u32 pid, void (Gpu::*leave)() = &Gpu::release) {
     if (!debuggers_.contains(pid)) return;
     Debugger& debugger = debuggers_[pid];
-    if (debugger.gpu->debugger == &debugger) debugger.gpu->release();
+    if (debugger.gpu->debugger == &debugger) (*debugger.gpu.*leave)();
     debuggers_.erase(pid);
   }
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace fake {
@@ -75,6 +76,14 @@ char* Memory::find(u64 address, u64 size) const {
     if (page_users_[page] == 0) return nullptr;
   }
   return data_ + offset;
+}
+
+bool Memory::hidden_from_debugger(u64 address, u64 size) const {
+  return std::ranges::any_of(allocations_, [&](const auto& entry) {
+    const u64 end = entry.first + entry.second.size;
+    return entry.second.region == Region::kHeap && entry.second.size > kMiB &&
+           std::max(address, end / 4096 * 4096) < std::min(address + size, end);
+  });
 }
 
 void Memory::count_pages(u64 address, u64 size, int change) {

@@ -156,7 +156,7 @@ bool Gpu::run(Device& device) {
   const bool moved = run_warps(device);
   if (!any_warp(device, [](const Warp& warp) { return warp.broken || warp.fault; }))
     return moved || retired != 0;
-  if (!is_debugged(device)) {
+  if (!is_debugged(device) && !orphaned_) {
     fail_contexts(device);
     return true;
   }

@@ -11,6 +11,7 @@ from cudaext import _native
 from cudaext_gdb.core.session import GpuSession
 
 PAGE = 4096
+LAST_PAGE = "the driver cannot read past the last whole 4 kB of an allocation"
 _LARGEST_READ = 2 << 20
 
 

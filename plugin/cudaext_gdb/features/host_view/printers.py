@@ -1,5 +1,6 @@
 """Pretty-printers for the host's handles on device memory."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Protocol
@@ -10,7 +11,7 @@ from cudaext_gdb.core import scalars
 from cudaext_gdb.core.device_memory import raw_pointer
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.features.host_view import shadows
-from cudaext_gdb.features.host_view.mirror import Mirror
+from cudaext_gdb.features.host_view.mirror import LAST_PAGE, PAGE, Mirror
 from cudaext_gdb.features.host_view.shadows import Shadow
 from cudaext_gdb.gdbx.output import EXPECTED
 
@@ -39,6 +40,10 @@ def _fetched(session: GpuSession, address: int, kind: gdb.Type, note: str) -> _T
     try:
         return _Text(f"{gdb.Value(session.engine.read_global(address, kind.sizeof), kind)}{note}")
     except EXPECTED:
+        last = address + kind.sizeof - 1
+        with contextlib.suppress(*EXPECTED):
+            session.engine.read_global(last // PAGE * PAGE - 1, 1)
+            return _Text(f"<unreadable: {LAST_PAGE}>")
         return _Text(_UNREADABLE)
 
 

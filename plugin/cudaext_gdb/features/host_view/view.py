@@ -16,7 +16,7 @@ from cudaext import _native
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.features.host_view import printers, shadows
-from cudaext_gdb.features.host_view.mirror import PAGE, Mirror
+from cudaext_gdb.features.host_view.mirror import LAST_PAGE, PAGE, Mirror
 from cudaext_gdb.features.host_view.shadows import Shadow
 from cudaext_gdb.gdbx import queries
 from cudaext_gdb.gdbx.output import EXPECTED, guarded, warn
@@ -147,7 +147,9 @@ class HostView:
                 if mirror.is_on_device(line.start):
                     mirror.fetch(line.start, 1)
                     self._missed = [*self._missed[-_MOST_POINTERS:], line]
-                    remedy = "Repeat the command" if page in mirror.copied else _UNREADABLE
+                    remedy = (
+                        "Repeat the command" if page in mirror.copied else f"There, {LAST_PAGE}"
+                    )
                     return (
                         f"What was read near {line.start:#x} is not the device's value. {remedy}."
                     )
@@ -227,9 +229,6 @@ class HostView:
             warn(
                 "If that is device memory, the write has not reached it. Select a GPU thread first."
             )
-
-
-_UNREADABLE = "The driver cannot read the last part of a page at the end of an allocation"
 
 
 def _overlap(one: range, other: range) -> bool:
