@@ -91,6 +91,7 @@ def drive(request):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU, and one debugger at a time")
+    config.addinivalue_line("markers", "once: long, and no different on another gdb")
 
 
 def pytest_generate_tests(metafunc):

@@ -18,7 +18,7 @@ KILL_ENGINE = (
     "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
 )
 GO_ON = (
-    "python waits = 'had not been reached' in open('log').read(); "
+    "python gdb.flush(); waits = 'had not been reached' in open('log').read(); "
     "gdb.selected_inferior().pid and not waits and gdb.execute('continue')"
 )
 BUSY_SCRIPT = """
@@ -75,7 +75,8 @@ def moments(debugger, batch):
 
 
 def batches(test):
-    cases = [*(("fake", n) for n in range(4)), pytest.param("gpu", 0, marks=pytest.mark.gpu)]
+    more = (pytest.param("fake", n, marks=pytest.mark.once) for n in (1, 2, 3))
+    cases = [("fake", 0), *more, pytest.param("gpu", 0, marks=pytest.mark.gpu)]
     return pytest.mark.parametrize(("kind", "batch"), cases)(test)
 
 

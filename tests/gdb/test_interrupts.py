@@ -15,13 +15,13 @@ COUNTING = "commands\nsilent\nset $hits = $hits + 1\ncontinue\nend\n"
 
 
 def interrupt(gdb):
-    """Return how long the prompt takes to come."""
+    """Return how long the prompt takes to come, and what came with it."""
     start = time.monotonic()
     gdb.child.sendintr()
-    gdb.prompt()
+    text = gdb.prompt()
     seconds = time.monotonic() - start
     gdb.catch_up()
-    return seconds
+    return seconds, text
 
 
 @pytest.mark.parametrize("entry", ["suspendDevice", "getDeviceInfo", "readCallDepth"])
@@ -54,7 +54,7 @@ def test_ctrl_c_during_a_slow_call_is_quick_and_costs_nothing(start_fake, entry,
         gdb.child.sendline(command)
         time.sleep(0.5)
         assert not flag.exists()
-        assert interrupt(gdb) < 1
+        assert interrupt(gdb)[0] < 1
         assert "Fake H100" in gdb("info cuda devices")
         assert "thread (7,0,0)" in gdb("continue")
         assert "= 1\n" in gdb("print launches")
@@ -71,7 +71,7 @@ def test_ctrl_c_answers_within_a_second_whatever_has_stalled(start_fake, entry):
         time.sleep(3)
         if entry is None:
             os.kill(engines_of(gdb.child.pid)[0], signal.SIGSTOP)
-        assert interrupt(gdb) < 1
+        assert interrupt(gdb)[0] < 1
         assert " main " in gdb("bt -1")
         start = time.monotonic()
         gdb.child.sendline("quit")
@@ -88,14 +88,15 @@ def test_no_hit_is_lost_and_no_ctrl_c_is_swallowed(live):
         gdb("tbreak saxpy.cu:31")
         gdb("tbreak saxpy.cu:34")
         gdb("run")
-        hits = []
+        hits, cut_short = [], 0
         for _ in range(25 if live.fake else 8):
             gdb.child.sendline("continue")
             gdb.child.expect_exact("Continuing")
             time.sleep(moments.uniform(0.01, 0.08))
-            interrupt(gdb)
+            # Ctrl-C in the midst of a breakpoint's commands ends them, on the host too.
+            cut_short += "Quit" in interrupt(gdb)[1]
             hits.append(int(gdb("output $hits").split()[-1]))
         assert hits[-1] < launches
         assert "saxpy.cu:34" in gdb("continue")
-        assert gdb("output $hits").split()[-1] == str(launches)
+        assert launches - cut_short <= int(gdb("output $hits").split()[-1]) <= launches
         assert re.search(rf"already hit {launches} times", gdb("info breakpoints 1"))

@@ -39,6 +39,7 @@ def test_atomics_vectors_recursion_and_asserts(gpu, flags):
     judge(gpu, flags, *random_faults(12, VARIED, seed=len(flags[0])))
 
 
+@pytest.mark.once
 @builds
 def test_the_same_while_the_driver_fails_reads(fake, flags):
     def flaky(n):

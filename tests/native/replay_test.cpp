@@ -61,12 +61,14 @@ class Replay : public DebuggedProgram, public testing::WithParamInterface<const 
 
   CUDBGResult await_event() {
     for (const auto limit = Clock::now() + Seconds(5); Clock::now() < limit;) {
-      CUDBGEvent event{};
-      const CUDBGResult result =
-          api().attempt(API(getNextEvent), CUDBG_EVENT_QUEUE_TYPE_ASYNC, &event);
-      if (result == CUDBG_SUCCESS && event.kind == CUDBG_EVENT_ALL_DEVICES_SUSPENDED) {
+      for (const auto queue : {CUDBG_EVENT_QUEUE_TYPE_ASYNC, CUDBG_EVENT_QUEUE_TYPE_SYNC}) {
+        CUDBGEvent event{};
+        const CUDBGResult result = api().attempt(API(getNextEvent), queue, &event);
+        if (result != CUDBG_SUCCESS || event.kind != CUDBG_EVENT_ALL_DEVICES_SUSPENDED) continue;
         const auto& masks = event.cases.allDevicesSuspended;
-        answer_ << " broken " << masks.brokenDevicesMask << " faulted " << masks.faultedDevicesMask;
+        answer_ << (queue == CUDBG_EVENT_QUEUE_TYPE_SYNC ? " sync" : " async") << " broken "
+                << masks.brokenDevicesMask << " faulted " << masks.faultedDevicesMask;
+        api().attempt(API(acknowledgeSyncEvents));
         return result;
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -107,11 +109,12 @@ class Replay : public DebuggedProgram, public testing::WithParamInterface<const 
     if (call == "readParamMemory")
       return shown(api().attempt(API(readParamMemory), device, sm, slot, n[1], &word, 4));
     if (call == "readGlobalMemory") return api().attempt(API(readGlobalMemory), n[0], &word, 4);
-    if (call != "readWarpState") throw Error("no such call: " + call);
+    if (call != "readWarpState" && call != "readErrorPC") throw Error("no such call: " + call);
     CUDBGWarpState state{};
     const CUDBGResult result = api().attempt(API(readWarpState), device, sm, slot, &state);
-    answer_ << " pc " << state.lane[0].virtualPC - entry << " active " << state.activeLanes
-            << " exception " << state.lane[0].exception;
+    const u64 pc = call == "readErrorPC" ? u64{state.errorPC} : u64{state.lane[0].virtualPC};
+    answer_ << " pc " << pc - entry << " active " << state.activeLanes << " exception "
+            << state.lane[0].exception;
     return result;
   }
 

@@ -121,13 +121,13 @@ class Registry(Shared):
 
         @functools.wraps(handler)
         def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R | None:
-            with ctrl_c_passed_to(self._interrupt_program):
+            with ctrl_c_passed_to(self.interrupt_program):
                 return safe(*args, **kwargs)
             return None
 
         return wrapper
 
-    def _interrupt_program(self) -> None:
+    def interrupt_program(self) -> None:
         for process in [it for it in self.processes.values() if it.lives()][:1]:
             os.kill(process.pid, signal.SIGINT)
 

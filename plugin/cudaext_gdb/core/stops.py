@@ -16,6 +16,7 @@ from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import guarded, say, warn
 from cudaext_gdb.gdbx.parameters import setting
 from cudaext_gdb.gdbx.selection import forget_cached_state
+from cudaext_gdb.gdbx.signals import divert_ctrl_c
 
 _RESUMES = re.compile(r"^\s*(c|cont\w*)\s*$", re.MULTILINE)
 
@@ -25,17 +26,26 @@ class Stops:
         self._registry = registry
         self._resumed = False
         self._in_background = False
+        #: The program runs, or is at a breakpoint whose commands will resume it.
+        self._under_way = False
+        registry.on_begin.append(lambda _: divert_ctrl_c(self._takes_ctrl_c))
         gdb.events.cont.connect(registry.in_flight(self._on_continue))
         gdb.events.stop.connect(guarded(self._on_stop))
         gdb.events.before_prompt.connect(guarded(self._on_prompt))
         gdb.events.exited.connect(self._on_exited)
         self._before_report_safely = guarded(self._before_report)
 
+    def _takes_ctrl_c(self, modules: list[str]) -> bool:
+        ours = any(name.startswith("cudaext_gdb.") for name in modules)
+        if takes := ours and self._under_way and not self._registry.busy:
+            self._registry.interrupt_program()
+        return takes
+
     def _on_continue(self, _: gdb.ContinueEvent) -> None:
         registry = self._registry
         if registry.busy or self._resumed:
             return
-        self._resumed = True
+        self._resumed = self._under_way = True
         registry.on_resume()
         registry.displays.before_resume()
         for session in registry.live():
@@ -44,6 +54,7 @@ class Stops:
             registry.hooks.before("stop", self._before_report_safely)
 
     def _on_prompt(self, *_: object) -> None:
+        self._under_way = False
         self._in_background = self._resumed and any(
             thread.is_running() for inferior in gdb.inferiors() for thread in inferior.threads()
         )
@@ -51,7 +62,7 @@ class Stops:
             self._registry.hooks.before("stop", self._before_report_safely)
 
     def _on_exited(self, _: gdb.ExitedEvent) -> None:
-        self._resumed = self._in_background = False
+        self._resumed = self._in_background = self._under_way = False
 
     def _is_async(self) -> bool:
         """Return whether a resume returns at once, as it does after `&` and under most IDEs."""
@@ -82,6 +93,7 @@ class Stops:
         self._in_background = False
         hit = event.breakpoints if isinstance(event, gdb.BreakpointEvent) else []
         goes_on = any(it.is_valid() and _RESUMES.search(text_of(it, "commands")) for it in hit)
+        self._under_way = goes_on
         (self._registry.in_flight(self._handle) if goes_on else self._handle)(
             resume,
             hit,

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 from collections.abc import Callable, Iterator
+from types import FrameType
 
 
 @contextlib.contextmanager
@@ -30,3 +31,28 @@ def ctrl_c_passed_to(receiver: Callable[[], None]) -> Iterator[None]:
                     receiver()
     except KeyboardInterrupt:  # It had come already.
         receiver()
+
+
+def divert_ctrl_c(takes: Callable[[list[str]], bool]) -> None:
+    """Offer each Ctrl-C to `takes`, with the modules on the stack, before Python raises it.
+
+    One that has come just before gdb calls Python is raised where no `try` has begun, and gdb
+    would print it and run the program on. A handler of the user's is left alone.
+    """
+    import ctypes
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        modules = []
+        while frame is not None:
+            modules.append(frame.f_globals.get("__name__", ""))
+            frame = frame.f_back
+        if not takes(modules):
+            raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        # Only Python's own table is to change. The process's handler stays gdb's.
+        sigaction, kept = ctypes.CDLL(None).sigaction, ctypes.create_string_buffer(256)
+        with blocked(signal.SIGINT):
+            sigaction(signal.SIGINT, None, kept)
+            signal.signal(signal.SIGINT, handler)
+            sigaction(signal.SIGINT, kept, None)

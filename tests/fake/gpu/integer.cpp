@@ -143,6 +143,13 @@ void min_max(Execution& e) {
   });
 }
 
+void add_min_max(Execution& e) {
+  e.set([&, a = e.get(1), b = e.get(2), c = e.get(3), least = e.test(e.in.leading)](u32 lane) {
+    const u32 sum = a[lane] + b[lane];
+    return (widen(e, sum) < widen(e, c[lane])) == (bit(least, lane) != 0) ? sum : c[lane];
+  });
+}
+
 void permute(Execution& e) {
   e.set([low = e.get(1), choices = e.get(2), high = e.get(3)](u32 lane) {
     const u64 bytes = u64{high[lane]} << 32 | low[lane];
@@ -193,6 +200,7 @@ const Handlers& integer_handlers() {
                                     {"ISETP", compare},
                                     {"SEL", select},
                                     {"VIMNMX", min_max},
+                                    {"VIADDMNMX", add_min_max},
                                     {"PRMT", permute},
                                     {"IABS", absolute},
                                     {"POPC", count_bits},
