@@ -30,7 +30,7 @@ endfunction()
 
 add_fake_library(
   cuda 1 driver/client.cpp driver/cuda_api.cpp driver/debug_api.cpp driver/hooks.cpp
-  driver/launch.cpp)
+  driver/launch.cpp driver/library.cpp)
 add_fake_library(cudadebugger 1 driver/engine.cpp)
 add_fake_library(cudart 13 runtime/runtime.cpp)
 target_link_options(

@@ -1,13 +1,15 @@
-"""Kernels that are compiled at run time, under Python. These need a GPU and the framework."""
+"""Kernels that are compiled at run time, under Python. Most need a GPU."""
 
 import importlib.util
 import os
 import re
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
-from harness import DEBUG, PROGRAMS, Debugger, program, source_line, stack, tool
+from harness import DEBUG, PROGRAMS, Debugger, program, source_line, stack
 
 PENDING = "set breakpoint pending on"
 
@@ -92,10 +94,12 @@ def test_pycuda_source_in_a_deleted_temporary_file(python, gpu):
     )
 
 
-def test_numba(python):
-    log = python(
-        "numba",
-        ["jit_numba.py"],
+def test_numba(live):
+    if importlib.util.find_spec("numba") is None:
+        pytest.skip("numba is not installed")
+    log = live.batch(
+        [sys.executable, PROGRAMS / "jit_numba.py"],
+        PENDING,
         "break jit_numba.py:10",
         "run",
         "cuda thread 5",
@@ -168,10 +172,10 @@ def test_forked_workers(python):
 
 def test_nvrtc_sources_that_share_a_name(live):
     if live.fake:
-        toolkit = os.path.dirname(os.path.dirname(os.path.realpath(tool("nvcc"))))
-        if not os.path.exists(f"{toolkit}/lib/libnvrtc.so.13"):
+        folder = Path(sysconfig.get_path("purelib"), "nvidia/cu13/lib")
+        if not (folder / "libnvrtc.so.13").exists():
             pytest.skip("NVRTC is not installed")
-        live.env["LD_LIBRARY_PATH"] += f":{toolkit}/lib"
+        live.env["LD_LIBRARY_PATH"] += f":{folder}"
     log = live.batch(
         [sys.executable, PROGRAMS / "jit_nvrtc.py"],
         PENDING,

@@ -272,6 +272,11 @@ u32 cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const vo
   return kSuccess;
 }
 
+u32 cudaRuntimeGetVersion(int* version) {
+  *version = 13000;
+  return kSuccess;
+}
+
 u32 cudaDeviceSynchronize() { return forward(__func__, "cuCtxSynchronize"); }
 u32 cudaMalloc(u64* address, u64 size) { return forward(__func__, "cuMemAlloc_v2", address, size); }
 u32 cudaMallocManaged(u64* address, u64 size, u32 flags) {
