@@ -128,7 +128,12 @@ void RunControl::proceed(u32 signal) {
   step_owed_ = false;
   condition_pc_.reset();
   if (state_.is(kEnding)) return queue({Cause::kKilled, signal, {}});
-  if (const std::optional<LaneId> lane = focus_.lane()) breakpoints_.dismiss(*lane);
+  if (const std::optional<LaneId> lane = focus_.lane()) {
+    // To learn of a step that another process's stop overtook, gdb sets a trap where it ended.
+    if (!focus_.pretended_pc && breakpoints_.is_momentary(focus_.view()->pc()))
+      return queue({Cause::kBreakpoint, Stop::kTrap, lane});
+    breakpoints_.dismiss(*lane);
+  }
   focus_.clear();
 
   const std::set<u64> addresses = breakpoints_.addresses();

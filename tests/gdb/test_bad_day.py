@@ -19,7 +19,8 @@ TICK = "[CUDA kernel tick"
 #: How each mishap ends, and how many times `tick` runs.
 MISHAPS = {
     "kill": ("terminated with signal SIGKILL", 1),
-    "abort": ("terminated with signal SIGABRT", 1),
+    # If the signal is passed on, gdb can trip over the other threads as they die.
+    "abort": ("received signal SIGABRT", 1),
     "exec": ("exited with code 03", 3),
     "fork": ("exited with code 03", 2),
     "reset": ("exited with code 03", 2),
@@ -59,7 +60,7 @@ def settle(gdb):
 def test_a_mishap_loses_no_stop_and_the_next_run_works(fake, mishap, gpu_is):
     ending, ticks = MISHAPS[mishap]
     target = [program("mishaps"), mishap, *["linger"] * (gpu_is == "running")]
-    resumes = ["continue"] * (ticks + (mishap == "abort"))
+    resumes = ["continue"] * ticks
     log = fake.batch(target, "break tick", "run", *resumes, "run")
     assert "".join(log[n] for n in range(1, len(resumes) + 2)).count(TICK) == ticks
     assert ending in log[-2]
@@ -76,7 +77,7 @@ def test_one_gdb_outlives_every_mishap(live):
         "continue",
         "run abort linger",
         "continue",
-        "kill",  # If the signal is passed on, gdb can trip over the other threads as they die.
+        "kill",
         "run exec linger",
         *["continue"] * 3,
         "run fork",

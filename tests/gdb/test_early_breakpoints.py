@@ -69,6 +69,16 @@ def test_saved_breakpoints_come_back_the_same(live, saved):
     assert "mine" in second and "cuda_breakpoint" not in second
 
 
+@pytest.mark.parametrize("disabled", [False, True])
+def test_a_pending_breakpoint_is_given_its_condition_afterwards(fake, disabled):
+    log = fake.batch(
+        driver_api(), "set breakpoint pending on", "break twice", "condition 1 threadIdx.x == 5",
+        "tbreak main", "run", "info breakpoints", *["disable 1"] * disabled, "continue",
+    )  # fmt: skip
+    assert "keep y" in log["info breakpoints"]
+    assert ("exited normally" if disabled else "thread (5,0,0)") in log[-1]
+
+
 def test_a_saved_breakpoint_on_code_that_only_the_gpu_has(live):
     target = driver_api()
     live.batch(target, "cuda break twice if threadIdx.x == 5", "save breakpoints saved")

@@ -62,7 +62,7 @@ def test_two_attached_processes(live, trouble):
             assert one.stdout.readline() == two.stdout.readline() == "ready\n"
             log = live.batch(
                 None, f"attach {one.pid}", "add-inferior", "inferior 3", f"attach {two.pid}",
-                *trouble, "cuda break tick", *["continue", WHOSE] * 8, "detach inferiors 1 3",
+                *trouble, "cuda break tick", *["continue", WHOSE] * 24, "detach inferiors 1 3",
             )  # fmt: skip
             (live.folder / "done").touch()
             assert one.communicate(timeout=10)[0] == two.communicate(timeout=10)[0] == "right\n"
@@ -71,7 +71,7 @@ def test_two_attached_processes(live, trouble):
             two.kill()
     stopped = {int(pid) for pid in re.findall(r"^pid (\d+)", log.text, re.MULTILINE)}
     assert stopped == ({one.pid} if trouble else {one.pid, two.pid})
-    assert log.text.count("[CUDA kernel tick") == 8
+    assert log.text.count("[CUDA kernel tick") == 24
     assert_nothing_left(live)
 
 

@@ -101,7 +101,7 @@ def start_run(registry: Registry) -> None:
 
 def wants_gpu(registry: Registry) -> bool:
     return any(
-        entry.breakpoint.enabled and (entry.meant_for_gpu or entry.breakpoint.pending)
+        entry.enabled and (entry.meant_for_gpu or entry.breakpoint.pending)
         for entry in registry.known.values()
     )
 

@@ -13,6 +13,8 @@ class Known:
         self.breakpoint, self.location = breakpoint, location
         self.spec = linespec.parse(location)
         self.condition: str | None = None
+        #: It is pending and enabled as far as the user knows, though gdb may have it disabled.
+        self.held = False
         self.gpu_only = False
         #: Whether it has had a location on the GPU, or in a host stub that stands for one.
         self.meant_for_gpu = False
@@ -29,6 +31,10 @@ class Known:
         self.slides: dict[Site, int] = {}
         self.false_on_host: dict[int, bool] = {}
         self.filters: dict[Site, bytes] = {}
+
+    @property
+    def enabled(self) -> bool:
+        return self.held or self.breakpoint.enabled
 
     def addresses(self, gpu: gdb.Inferior | None) -> list[int]:
         """Return those of its enabled locations in a GPU inferior."""

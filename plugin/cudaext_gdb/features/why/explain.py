@@ -65,7 +65,7 @@ def at_exit(session: GpuSession, tell: bool, verdicts: dict[int, str]) -> None:
     tell = tell and session.shared.settings.explain_at_exit.value
     for entry in silent:
         verdicts[entry.breakpoint.number] = explain(session, entry)
-        if tell and entry.breakpoint.enabled:
+        if tell and entry.enabled:
             warn(_line(entry, "never fired: " + verdicts[entry.breakpoint.number]))
     if tell and (reason := _explain_launches(session)) and (session.saw_cuda or not silent):
         warn(reason)
@@ -106,7 +106,7 @@ def command(session: GpuSession, argument: str, verdicts: dict[int, str]) -> Non
 
 def explain(session: GpuSession, entry: Known) -> str:
     breakpoint = entry.breakpoint
-    if not breakpoint.enabled:
+    if not entry.enabled:
         return f'it is disabled; "enable {breakpoint.number}" turns it on.'
     if not entry.meant_for_gpu and not breakpoint.pending:
         return "it is in host code, which has not been reached."
