@@ -1,5 +1,6 @@
 """Runs the same commands in cudaext and in cuda-gdb, for `bench` and `compare-values`."""
 
+import contextlib
 import importlib
 import os
 import re
@@ -15,9 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 harness = importlib.import_module("harness")
+leftovers = importlib.import_module("leftovers")
 
 PROGRAMS = ROOT / "tests/programs"
 PEAK_MEMORY = "shell grep VmHWM /proc/$PPID/status"
+_PEAK = re.compile(r"VmHWM:\s+(\d+) kB")
 _MARK = re.compile(r"@@\d+@@\n")
 _QUIET = ("set width 0", "set breakpoint pending on", f"directory {PROGRAMS}")
 
@@ -52,6 +55,7 @@ class Session:
     text: str
     marks: list[float]
     total: float
+    engine_kilobytes: int
 
     def output(self, command: int) -> str:
         return _MARK.split(self.text)[command + 1]
@@ -71,8 +75,17 @@ class Session:
             raise Failed(self.text[-1500:])
 
     def megabytes(self) -> float:
-        """The answer to PEAK_MEMORY."""
-        return int(self.expect(r"VmHWM:\s+(\d+) kB")[1]) / 1024
+        """The answer to PEAK_MEMORY, and the peak of the debugger's engine if it had one."""
+        return (int(self.expect(_PEAK.pattern)[1]) + self.engine_kilobytes) / 1024
+
+
+def _engine_peak(gdb: int) -> int:
+    peak = 0
+    for engine in leftovers.engines_of(gdb):
+        with contextlib.suppress(OSError):
+            found = _PEAK.search(Path(f"/proc/{engine}/status").read_text())
+            peak += int(found[1]) if found else 0
+    return peak
 
 
 def watch(command: Sequence[str], limit: float) -> Session:
@@ -80,7 +93,7 @@ def watch(command: Sequence[str], limit: float) -> Session:
     start = time.monotonic()
     text = ""
     marks: list[float] = []
-    scanned = 0
+    scanned = engine = 0
     with (
         subprocess.Popen(
             command,
@@ -95,6 +108,8 @@ def watch(command: Sequence[str], limit: float) -> Session:
         selector.register(child.stdout, selectors.EVENT_READ)
         try:
             while (left := start + limit - time.monotonic()) > 0:
+                if PEAK_MEMORY in command:  # An engine ends with its run, before gdb is asked.
+                    engine = max(engine, _engine_peak(child.pid))
                 if not selector.select(min(left, 0.1)):
                     if child.poll() is None:
                         continue
@@ -110,7 +125,7 @@ def watch(command: Sequence[str], limit: float) -> Session:
                 raise TimedOut(text[-1500:])
         finally:
             child.kill()
-    return Session(text, marks, time.monotonic() - start)
+    return Session(text, marks, time.monotonic() - start, engine)
 
 
 @dataclass(frozen=True)
