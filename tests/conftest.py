@@ -14,8 +14,9 @@ sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "pyt
 
 from harness import BUILD, Debugger, has_gpu, nvdisasm  # noqa: E402
 
-# A suite started in the background inherits an ignored SIGINT, and would pass that on.
+# A suite started in the background inherits these ignored, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 if "CUDAEXT_PLUGIN" not in os.environ:  # An installed plugin has its own.
     os.environ.setdefault("CUDAEXT_MODULE_DIR", str(BUILD / "python"))
 

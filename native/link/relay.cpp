@@ -86,7 +86,11 @@ void Relay::lose(const std::string& cause) {
   status_.lost = status_.has_target;
   const bool begun = status_.has_target || speaker_ != Speaker::kStandIn;
   stand_in_.failure = failure;
-  if (begun && !already_told) stand_in_.fail(failure);
+  if (status_.connecting) {
+    stand_in_.fail_unconnected(failure);
+  } else if (begun && !already_told) {
+    stand_in_.fail(failure);
+  }
   // The program must stop once, to be freed of what the engine has left in it.
   stand_in_.stub.said.failure_owed |=
       status_.lost && stand_in_.stub.said.cause != Stop::Cause::kFailure;

@@ -34,7 +34,7 @@ struct Conversation {
   bool watching = false;
   /// gdb resumes a dump along with the live processes, and it must not stop them.
   bool bystander = false;
-  /// The GPU has a fault that the program has not seen, so the program must not go on.
+  /// The program must not go on: it has not seen its GPU's fault, or it waits for a lost engine.
   bool doomed = false;
 
   bool operator==(const Conversation&) const = default;

@@ -105,11 +105,21 @@ void Engine::on_error(const std::exception& error) {
 void Engine::fail(const std::string& cause) {
   close_target();
   failure = cause;
-  workspace.warnings.push_back(
-      "GPU debugging has ended for this run: " + failure + ". " +
-      (stub.said.doomed ? "The GPU has a fault that the program would never see, so going on ends "
-                          "the program."
-                        : "Host debugging goes on; \"run\" starts afresh."));
+  announce_failure(stub.said.doomed ? "The GPU has a fault that the program would never see, so "
+                                      "going on ends the program."
+                                    : "Host debugging goes on; \"run\" starts afresh.");
+}
+
+void Engine::fail_unconnected(const std::string& cause) {
+  failure = cause;
+  stub.said.doomed = true;
+  announce_failure(
+      "The program would wait for it in cuInit for ever, so going on ends the program.");
+}
+
+void Engine::announce_failure(const char* consequence) {
+  workspace.warnings.push_back("GPU debugging has ended for this run: " + failure + ". " +
+                               consequence);
   stub.report_failure();
 }
 

@@ -30,6 +30,8 @@ class Engine {
   int wake() const { return wake_.get(); }
   /// Ends GPU debugging for this run, and has the user told.
   void fail(const std::string& cause);
+  /// The same for an engine that was lost while the program waited for it in cuInit.
+  void fail_unconnected(const std::string& cause);
 
   /// Throws Unavailable if there is none.
   Target& target();
@@ -60,6 +62,7 @@ class Engine {
   void guarded(Work work);
   void on_error(const std::exception& error);
   void note_target();
+  void announce_failure(const char* consequence);
 
   Descriptor wake_;
   std::unique_ptr<Target> target_;

@@ -17,10 +17,7 @@ from leftovers import assert_nothing_left, engines_of, wait_until
 KILL_ENGINE = (
     "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
 )
-GO_ON = (
-    "python gdb.flush(); waits = 'had not been reached' in open('log').read(); "
-    "gdb.selected_inferior().pid and not waits and gdb.execute('continue')"
-)
+GO_ON = "python gdb.selected_inferior().pid and gdb.execute('continue')"
 BUSY_SCRIPT = """
 break job.cu:5
 run done
@@ -101,7 +98,7 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
             print(said(debugger)[-3000:])
         text = said(debugger)
         assert "cudaext's engine has died" in text and not BROKEN.search(text)
-        assert "right\n" in text and "for ever" not in text or "had not been reached" in text
+        assert "right\n" in text and "for ever" not in text or "in cuInit for ever" in text
         assert "[CUDA kernel finish" in text and text.endswith("= 42\n")
         assert_nothing_left(debugger)
 
@@ -138,6 +135,18 @@ def test_an_attached_job_outlives_its_debugger(live, commands, engage):
             gdb.kill()
         time.sleep(0.3)
     assert_nothing_left(live)
+
+
+def test_a_program_does_not_wait_for_an_engine_that_never_reached_it(start_fake):
+    debugger = start_fake(stall="initialize:2")
+    again = "python import os; del os.environ['FAKE_CUDA_STALL']"
+    log = debugger.batch(
+        program("saxpy"), "set cuda driver-timeout 1", "run", "continue", again, "tbreak saxpy",
+        "run",
+    )  # fmt: skip
+    assert "in cuInit for ever, so going on ends the program" in log["run"]
+    assert "terminated with signal SIGKILL" in log["run"] + log["continue"]
+    assert "[CUDA kernel saxpy" in log[-1]
 
 
 def test_an_attached_job_outlives_its_engine(live):

@@ -85,8 +85,6 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
     libcuda, timeout = host.libcuda, session.shared.settings.timeout
     if libcuda is None:
         return
-    if session.engine.status().connecting:
-        raise gdb.GdbError("the driver had not been reached yet")
     for flag in ("cudbgIpcFlag", "cudbgDebuggerInitialized", "cudbgDebuggerCapabilities"):
         libcuda.write(flag, 0)
     if not host.has_initialised_cuda():
@@ -115,15 +113,18 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
         helper.engine.begin_detach()
         run_errands()
     finally:
-        if helper.engine.status().doomed:
-            end_for_fault(host.pid)
+        end_if_doomed(helper, host.pid)
         helper.dismiss_engine()
 
 
-def end_for_fault(pid: int) -> None:
-    if process.lives(pid):
+def end_if_doomed(session: GpuSession, pid: int) -> None:
+    status = session.engine.status()
+    if status.doomed and process.lives(pid):
         os.kill(pid, signal.SIGKILL)
-        warn(
-            f"Process {pid} has been killed. Its GPU had a fault, which the driver would have "
-            "cleared, and the program would have gone on with wrong results."
+        why = (
+            "In cuInit, it would have waited for ever for the lost engine."
+            if status.connecting
+            else "Its GPU had a fault, which the driver would have cleared, and the program would "
+            "have gone on with wrong results."
         )
+        warn(f"Process {pid} has been killed. {why}")

@@ -284,8 +284,7 @@ def _let_go(session: GpuSession, host: HostProcess) -> None:
         if process.runs_untraced(host.pid):
             raise
     finally:
-        if session.engine.status().doomed:
-            driver_link.end_for_fault(host.pid)
+        driver_link.end_if_doomed(session, host.pid)
 
 
 def settle_loss(registry: Registry, session: GpuSession) -> None:
