@@ -62,5 +62,6 @@ def _load_cudaext(script: str) -> None:
     return None
 
 
-_load_cudaext(__file__)
+# When a Python script sources this one, __file__ is still the name of that script.
+_load_cudaext(_load_cudaext.__code__.co_filename)
 del _load_cudaext

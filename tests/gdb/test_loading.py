@@ -55,6 +55,11 @@ def public(names):
     return {name for name in names if not name.startswith("_")}
 
 
+def test_sourced_from_a_python_script(offline):
+    (offline.folder / "init.py").write_text(f"gdb.execute({f'source {PLUGIN}'!r})")
+    assert "debugger is started" in plain_gdb(offline, "source init.py", "show cuda engage")
+
+
 def test_sourced_twice_it_stops_once(fake):
     log = fake.batch(
         program("saxpy"),
