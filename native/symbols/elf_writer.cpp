@@ -34,12 +34,10 @@ void ElfWriter::add_symbol_table() {
   Writer table{Bytes(sizeof(Elf64_Sym))};
   Writer strings{Bytes(1)};
   for (const Symbol& symbol : symbols_) {
-    // Neighbours share a section, unless another module's code could lie between them.
-    constexpr u64 kAlignmentGap = 128;
     const u64 flags = SHF_ALLOC | (symbol.code ? SHF_EXECINSTR : SHF_WRITE);
     Elf64_Shdr header = headers_.back();
     if (header.sh_flags != flags ||
-        symbol.range.low >= header.sh_addr + header.sh_size + kAlignmentGap) {
+        symbol.range.low >= header.sh_addr + header.sh_size + kSectionGap) {
       header = {};
       header.sh_type = SHT_NOBITS;
       header.sh_flags = flags;

@@ -12,6 +12,9 @@ namespace cudaext {
 /// Builds a symbol file for the host architecture.
 class ElfWriter {
  public:
+  /// Neighbours share a section, unless another module's code could lie between them.
+  static constexpr u64 kSectionGap = 128;
+
   /// Adds a section that is not loaded; an empty one is left out.
   void add_section(const std::string& name, const Bytes& data);
   /// Adds a function symbol, in a section that has addresses but no contents.

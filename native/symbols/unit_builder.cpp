@@ -1,5 +1,7 @@
 #include "symbols/unit_builder.h"
 
+#include "symbols/locations.h"
+
 namespace cudaext {
 
 void UnitBuilder::add(Die die, const std::string& linkage_name) {
@@ -68,6 +70,26 @@ void UnitBuilder::flatten(Scope& scope, Die& into) {
   }
 }
 
+// gdb 18 gives an address no line unless a symbol of its unit is in its section. It takes every
+// function to be in the file's first section, and looks up the section only of a variable.
+void UnitBuilder::anchor_sections(Die& unit) {
+  const u64 byte = fresh_id();
+  unit.add(DW_TAG_base_type, byte)
+      .set(DW_AT_encoding, u64{DW_ATE_unsigned})
+      .set(DW_AT_byte_size, u64{1});
+  std::ranges::sort(code_, {}, &Range::low);
+  std::optional<u64> end;
+  for (const Range code : code_) {
+    if (!end || code.low >= *end + ElfWriter::kSectionGap) {
+      unit.add(DW_TAG_variable)
+          .set(DW_AT_name, "gpu_code_at_" + hex(code.low))
+          .set(DW_AT_type, Die::Reference{byte})
+          .set(DW_AT_location, address_expression(code.low));
+    }
+    end = std::max(end.value_or(0), code.high);
+  }
+}
+
 void UnitBuilder::write(const std::string& producer, DwarfWriter& out) {
   if (code_.empty()) return;
   const auto first = std::ranges::find_if(
@@ -80,6 +102,7 @@ void UnitBuilder::write(const std::string& producer, DwarfWriter& out) {
       .set(DW_AT_low_pc, Die::Address{0})
       .set(DW_AT_ranges, code_);
   flatten(top_, unit);
+  anchor_sections(unit);
   out.add_unit(std::move(unit), files_, sequences_);
 }
 

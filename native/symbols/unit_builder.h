@@ -47,6 +47,7 @@ class UnitBuilder {
     std::map<std::string, Scope> inner;
   };
   static void flatten(Scope& scope, Die& into);
+  void anchor_sections(Die& unit);
 
   Module& module_;
   const TranslationOptions& options_;
