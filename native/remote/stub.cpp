@@ -232,13 +232,17 @@ Stop Stub::interrupt() {
 void Stub::resume_focus(const Request::Action& action) {
   if (action.verb == 't') return report(interrupt());
   ++said.resumes;
-  said.cause = Cause::kNone;
+  // gdb drops a stop that has no signal if it was busy with another thread's.
+  const bool dropped = std::exchange(said.cause, Cause::kNone) == Cause::kFailure;
+  said.failure_owed |= dropped;
   untaken_.reset();
   said.stepping =
       action.verb != 'c' && !(said.watching && (target_ == nullptr || !target_->focus().lane()));
   said.single_step = said.stepping && action.range.empty();
-  said.focus_has_run = true;
-  if (control() == nullptr && said.doomed) {
+  // A doomed program gets one stop first, so that the host can be looked at.
+  const bool starting = !std::exchange(said.focus_has_run, true);
+  const bool stop_first = said.failure_owed && (starting || dropped);
+  if (control() == nullptr && said.doomed && !stop_first) {
     constexpr u32 kKill = 9;
     report({Cause::kKilled, action.signal != 0 ? action.signal : kKill, {}});
   } else if (std::exchange(said.failure_owed, false)) {

@@ -92,6 +92,7 @@ std::pair<string, bool> shown(Engine& engine, bool on_gpu, bool interrupted) {
     engine.control()->shown();
   }
   if (!on_gpu) {
+    if (engine.stub.said.cause == Stop::Cause::kFailure) engine.stub.take_cause();
     const bool unreported =
         interrupted && engine.control() != nullptr && engine.control()->has_hit();
     return {kCauses[0], engine.stub.hit_is_pending() || unreported};

@@ -145,7 +145,7 @@ def test_a_program_does_not_wait_for_an_engine_that_never_reached_it(start_fake)
         "run",
     )  # fmt: skip
     assert "in cuInit for ever, so going on ends the program" in log["run"]
-    assert "terminated with signal SIGKILL" in log["run"] + log["continue"]
+    assert "terminated with signal SIGKILL" in log["continue"]
     assert "[CUDA kernel saxpy" in log[-1]
 
 
