@@ -1,6 +1,7 @@
 #include "driver/driver.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -114,7 +115,8 @@ bool program_listens(const Handshake& handshake) {
 
 Driver::Driver(const std::string& library, CallWatch& watch, int wake)
     : watch_(watch), library_(library), api_({}, watch), handshake_(load(++sessions)) {
-  wake_descriptor = wake;
+  // Never closed: the driver's threads can call back after it is finalised.
+  wake_descriptor = fcntl(wake, F_DUPFD_CLOEXEC, 0);
 }
 
 Driver::~Driver() { finalize(); }
