@@ -16,6 +16,7 @@ bool Gpu::advance() {
   if (motion) continue_motion();
   bool busy = motion.has_value();
   for (Device& device : devices) busy |= !device.suspended && run(device);
+  deliver();  // A stop's event, if there has been one.
   answer_waiting();
   return busy;
 }
@@ -156,7 +157,7 @@ void Gpu::report_stop(Device& device) {
   }
   event.cases.allDevicesSuspended = {broken, faulted};
   for (Device& other : devices) other.suspended |= is_debugged(other) || orphaned_;
-  post(event);
+  if (debugger != nullptr) script_.push_back({event});
 }
 
 }  // namespace fake
