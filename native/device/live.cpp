@@ -215,7 +215,7 @@ const std::vector<Warp>& LiveDevice::warps() {
   for (Warp& each : all) {
     // Before driver 575, these replies do not say which lanes are in the driver's code.
     if (each.exception == CUDBG_EXCEPTION_WARP_ASSERT && each.in_syscall == 0)
-      each = warp(each.id).value_or(each);
+      each.in_syscall = warp(each.id).value_or(each).in_syscall;
     remember_parked(each);
   }
   add_unreported(all);
@@ -247,6 +247,10 @@ void LiveDevice::add_unreported(std::vector<Warp>& all) {
 
 std::optional<Warp> LiveDevice::warp(WarpId id) {
   if (!held_.contains(id.device)) return {};
+  // Only the bulk reply says enough of an assertion to find its call.
+  const auto seen = last_seen_.find(id);
+  if (seen != last_seen_.end() && seen->second.exception == CUDBG_EXCEPTION_WARP_ASSERT)
+    return seen->second;
   if ((api_.query<u64>(API(readValidWarps), id.device, id.sm) >> id.slot & 1) == 0) return {};
   const auto broken = api_.query<u64>(API(readBrokenWarps), id.device, id.sm);
   const auto state = api_.query<CUDBGWarpState>(API(readWarpState), id.device, id.sm, id.slot);

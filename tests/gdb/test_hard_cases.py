@@ -71,6 +71,10 @@ def test_a_case_live(gpu, name):
     check(gpu.batch([program(name, flags), *arguments], "run", *commands))
 
 
+def test_an_inlined_assertion_on_the_fake(fake):
+    check_inline_assert(fake.batch(program("inline_assert", LINES), "run", "bt"))
+
+
 def test_a_deep_overflow_has_its_whole_report(offline):
     done = cudaext(offline, "report", "--json", "out.json", dump("overflow-deep"))
     fault = json.loads((offline.folder / "out.json").read_text())["fault"]

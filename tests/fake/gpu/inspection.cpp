@@ -42,13 +42,21 @@ u32 lane_of(const Warp& warp, const Call& call) {
 void valid_warps(Gpu& gpu, const Call& call) { give(call, stopped_sm(gpu, call).valid()); }
 void broken_warps(Gpu& gpu, const Call& call) { give(call, stopped_sm(gpu, call).broken()); }
 
+/// For an assertion in the kernel's own code, a real dump has this address, and not the call's.
+u64 reported_pc(const Warp& warp, u32 lane) {
+  const bool lost = (warp.in_syscall >> lane & 1) != 0 && warp.returns[lane].empty();
+  return lost ? warp.grid().kernel->address + 2 * kInstructionSize : warp.lane_pc(lane);
+}
+
 void warp_state(Gpu& gpu, const Call& call) {
   const Warp& warp = stopped_warp(gpu, call);
   CUDBGWarpState state{
       warp.grid().id, warp.fault.pc.value_or(0), api_dim(warp.block->index), warp.valid,
       warp.active,    warp.fault.pc ? 1U : 0U};
+  // Inferred from a session on a GPU: only the bulk reply tells of an assertion.
+  const auto code = warp.in_syscall != 0 ? CUDBG_EXCEPTION_NONE : warp.fault.code;
   for (const u32 lane : Bits{warp.valid})
-    state.lane[lane] = {warp.lane_pc(lane), api_dim(warp.thread(lane)), warp.fault.code};
+    state.lane[lane] = {reported_pc(warp, lane), api_dim(warp.thread(lane)), code};
   state.inSyscallLanes = warp.in_syscall;
   give(call, state);
 }
@@ -82,7 +90,7 @@ std::string bulk_warp(const Warp& warp) {
   if (warp.fault) attribute(CUDBG_WARP_ATTRIBUTE_EXCEPTION, warp.fault.code);
   if (warp.fault.pc) attribute(CUDBG_WARP_ATTRIBUTE_ERRORPC, *warp.fault.pc);
   if (warp.in_syscall != 0) attribute(CUDBG_WARP_ATTRIBUTE_IN_SYSCALL_LANES, warp.in_syscall);
-  for (const u32 lane : Bits{warp.valid}) rest += bytes_of(warp.lane_pc(lane));
+  for (const u32 lane : Bits{warp.valid}) rest += bytes_of(reported_pc(warp, lane));
   return rest.insert(
       0, bytes_of(CUDBGWarpInfo{warp.grid().id, api_dim(warp.block->index), api_dim(warp.thread(0)),
                                 warp.valid, warp.active, flags}));
