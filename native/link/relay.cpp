@@ -99,7 +99,8 @@ void Relay::lose(const std::string& cause) {
   if (waiting_) finish(stand_in_.answer(waiting_->request.name, waiting_->request.arguments));
 }
 
-void Relay::settle_loss() {
+void Relay::settle_loss(bool doomed) {
+  stand_in_.stub.said.doomed |= doomed;
   status_.lost = stand_in_.stub.said.failure_owed = false;
   publish_status();
 }

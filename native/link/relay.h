@@ -47,7 +47,7 @@ class Relay {
   /// Where a lost engine may have left breakpoints.
   const std::set<LiveDevice::Site>& planted() const { return planted_.sites; }
   /// Another engine has taken the lost one's traces out of the program, or tried to.
-  void settle_loss();
+  void settle_loss(bool doomed);
   /// `reply` is null for a notice.
   void request(const std::string& name, const std::string& arguments,
                std::function<void(Reply)> reply);

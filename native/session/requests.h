@@ -21,7 +21,7 @@ void start(Engine& engine);
 void begin_attach(Engine& engine, const DriverInProcess& library);
 void begin_detach(Engine& engine);
 /// Removes breakpoints that another engine has left.
-void uproot(Engine& engine, const std::set<LiveDevice::Site>& sites);
+bool uproot(Engine& engine, const std::set<LiveDevice::Site>& sites);
 Errand next_errand(Engine& engine);
 void present(Engine& engine, u32 pid, bool attached, bool stopped);
 void close_target(Engine& engine);

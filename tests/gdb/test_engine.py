@@ -98,7 +98,8 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
             print(said(debugger)[-3000:])
         text = said(debugger)
         assert "cudaext's engine has died" in text and not BROKEN.search(text)
-        assert "right\n" in text and "for ever" not in text or "in cuInit for ever" in text
+        assert "right\n" in text and "for ever" not in text or "going on ends the program" in text
+        assert "wrong\n" not in text
         assert "[CUDA kernel finish" in text and text.endswith("= 42\n")
         assert_nothing_left(debugger)
 
@@ -151,9 +152,22 @@ def test_a_program_does_not_wait_for_an_engine_that_never_reached_it(start_fake)
 
 def test_an_attached_job_outlives_its_engine(live):
     with running_job(live) as job:
-        commands = ["cuda break tick", "continue", KILL_ENGINE, "continue", "detach"]
-        log = live.batch(None, f"attach {job.pid}", *commands[:3], "shell sleep 0.2", "detach")
-        assert "[CUDA kernel tick" in log
+        live.batch(None, f"attach {job.pid}", KILL_ENGINE, "shell sleep 0.2", "detach")
+    assert_nothing_left(live)
+
+
+@pytest.mark.parametrize("leave", [["detach"], ["continue", "continue"]], ids=lambda it: it[0])
+def test_but_not_with_a_thread_at_a_breakpoint(live, leave):
+    with live.start(program("job"), "done") as job:
+        try:
+            assert job.stdout.readline() == "ready\n"
+            commands = ["cuda break tick", "continue", KILL_ENGINE, "shell sleep 0.2; touch done"]
+            log = live.batch(None, f"attach {job.pid}", *commands, *leave)
+            assert job.communicate(timeout=10)[0] == ""
+        finally:
+            job.kill()
+    assert "at one of the lost engine's breakpoints" in log
+    assert job.returncode == -signal.SIGKILL
     assert_nothing_left(live)
 
 
@@ -186,16 +200,21 @@ def test_nor_when_the_command_has_attached_to_one_that_waits(gpu):
 
 
 @pytest.mark.parametrize("frozen", [False, True], ids=["driver", "engine"])
-def test_after_a_stall_the_next_run_works(start_fake, frozen):
+@pytest.mark.parametrize(
+    ("place", "ending"),
+    [("saxpy.cu:31", "y[5]=39828 err=0"), ("saxpy", "terminated with signal SIGKILL")],
+    ids=["on the host", "at a GPU breakpoint"],
+)
+def test_after_a_stall_the_next_run_works(start_fake, frozen, place, ending):
     debugger = start_fake(slow="resumeDevice:60000")
     debugger.env["FAKE_CUDA_SLOW_IF"] = "slow"
     stall = KILL_ENGINE.replace(", 9)", ", 19)") if frozen else "shell touch slow"
     log = debugger.batch(
-        program("saxpy"), "set cuda driver-timeout 1", "tbreak saxpy", "run", stall, "continue",
+        program("saxpy"), "set cuda driver-timeout 1", f"tbreak {place}", "run", stall, "continue",
         "continue", "tbreak weigh", "run",
     )  # fmt: skip
     assert re.search("GPU debugging has ended for this run: .*not answer", log["continue"])
-    assert "y[5]=39828 err=0" in log
+    assert ending in log
     assert "[CUDA kernel saxpy" in log[-1]
 
 

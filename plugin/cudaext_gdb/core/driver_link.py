@@ -15,6 +15,16 @@ from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import warn
 
+_FAULT = (
+    "Its GPU had a fault, which the driver would have cleared, and the program would have gone on "
+    "with wrong results."
+)
+_AT_BREAKPOINT = (
+    "A GPU thread may be at one of the lost engine's breakpoints, and would go on from it with "
+    "wrong results."
+)
+_UNCONNECTED = "In cuInit, it would have waited for ever for the lost engine."
+
 
 def _trusted(libcuda: Library) -> tuple[str, int]:
     # The engine loads this library, and root must not run another user's code.
@@ -81,6 +91,7 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
     """Free a process whose engine was lost: its GPU stays suspended, and keeps its breakpoints.
 
     A new engine attaches, removes them and detaches. A `traced` process is stopped and selected.
+    If it cannot go on, the GPU is left as it is, and `session.doom` says why.
     """
     libcuda, timeout = host.libcuda, session.shared.settings.timeout
     if libcuda is None:
@@ -109,22 +120,22 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
         helper.spawn(host.pid)
         helper.engine.begin_attach(_native.DriverInProcess(*_trusted(libcuda), False))
         run_errands()
-        helper.engine.uproot(session.engine.planted())
+        if helper.engine.status().doomed:
+            return
+        if not helper.engine.uproot(session.engine.planted()):
+            session.doom = _AT_BREAKPOINT
+            return
         helper.engine.begin_detach()
         run_errands()
     finally:
-        end_if_doomed(helper, host.pid)
-        helper.dismiss_engine()
+        if helper.engine.status().doomed:
+            session.doom = _FAULT
+        helper.dismiss_engine(at_once=bool(session.doom))
 
 
 def end_if_doomed(session: GpuSession, pid: int) -> None:
     status = session.engine.status()
-    if status.doomed and process.lives(pid):
+    if (status.doomed or session.doom) and process.lives(pid):
         os.kill(pid, signal.SIGKILL)
-        why = (
-            "In cuInit, it would have waited for ever for the lost engine."
-            if status.connecting
-            else "Its GPU had a fault, which the driver would have cleared, and the program would "
-            "have gone on with wrong results."
-        )
+        why = session.doom or (_UNCONNECTED if status.connecting else _FAULT)
         warn(f"Process {pid} has been killed. {why}")

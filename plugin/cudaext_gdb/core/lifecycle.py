@@ -292,7 +292,7 @@ def settle_loss(registry: Registry, session: GpuSession) -> None:
     host, status = session.process, session.engine.status()
     if not status.lost or status.doomed:
         return
-    session.engine.settle_loss()
+    session.engine.settle_loss(False)
     if not host or not host.lives():
         return
     try:
@@ -305,6 +305,9 @@ def settle_loss(registry: Registry, session: GpuSession) -> None:
         driver_link.silence(session)
         cause = str(error).rstrip(".") or "interrupted"
         warn(f"The driver may keep the program waiting for ever in a CUDA call: {cause}.")
+    if session.doom:
+        session.engine.settle_loss(True)
+        warn(f"{session.doom} So going on ends the program.")
 
 
 def on_exited(registry: Registry, event: gdb.ExitedEvent) -> None:

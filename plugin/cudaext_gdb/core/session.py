@@ -48,6 +48,8 @@ class GpuSession:
     def forget_run(self) -> None:
         self.saw_cuda = False
         self.past_failure: str | None = None
+        #: Why the program must not go on, if a rescue has found a reason.
+        self.doom = ""
         #: A fault found only as the program exited, and whether the host has stopped for it.
         self.late_fault: Fault | None = None
         self.stopped_for_fault = False
