@@ -20,6 +20,7 @@ std::string Stub::thread_id(i64 thread) const {
 
 void Stub::prepare(u32 pid, bool attached, bool stopped) {
   end_process();
+  said.failure_owed = said.doomed && control() == nullptr;  // The engine is lost already.
   said.present = stopped;
   said.pid = pid;
   said.attached = attached;

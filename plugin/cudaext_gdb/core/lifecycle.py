@@ -345,9 +345,11 @@ def _gpu_ended(registry: Registry, session: GpuSession) -> None:
     set_to("schedule-multiple", False)
     select_inferior(host)
     if host.pid:
-        text = run(
-            f"{'detach' if session.engine.status().detached else 'kill'} inferiors {host.num}"
-        )
+        from cudaext_gdb.gdbx.kills import strays_reaped
+
+        verb = "detach" if session.engine.status().detached else "kill"
+        with strays_reaped(host.pid):
+            text = run(f"{verb} inferiors {host.num}")
         for line in text.splitlines():
             if line.startswith("cudaext: "):
                 warn(line.removeprefix("cudaext: "))
