@@ -70,12 +70,13 @@ void UnitBuilder::flatten(Scope& scope, Die& into) {
   }
 }
 
-// gdb 18 gives an address no line unless a symbol of its unit is in its section. It takes every
-// function to be in the file's first section, and looks up the section only of a variable.
+// gdb 18 gives an address no line unless a symbol of its unit is in its section. It does not find
+// the section of a function that has no linkage name, as Numba's, but it does that of a variable.
 void UnitBuilder::anchor_sections(Die& unit) {
   const u64 byte = fresh_id();
   unit.add(DW_TAG_base_type, byte)
-      .set(DW_AT_encoding, u64{DW_ATE_unsigned})
+      .set(DW_AT_name, "unsigned char")
+      .set(DW_AT_encoding, u64{DW_ATE_unsigned_char})
       .set(DW_AT_byte_size, u64{1});
   std::ranges::sort(code_, {}, &Range::low);
   std::optional<u64> end;
