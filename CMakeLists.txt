@@ -14,7 +14,7 @@ include(scripts/cmake/compiler.cmake)
 include(scripts/cmake/dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} native/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "^native/(bindings|main)/")
+list(FILTER core_sources EXCLUDE REGEX "^native/(bindings|main|recorder)/")
 add_library(cudaext_core STATIC ${core_sources})
 set_source_files_properties(
   native/symbols/dwarf_reader.cpp PROPERTIES COMPILE_DEFINITIONS CUDAEXT_LIBDWARF="${libdwarf}")
@@ -32,6 +32,16 @@ set_target_properties(
                             INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(CUDAEXT_MODULE)
+  file(GLOB recorder_sources CONFIGURE_DEPENDS native/recorder/*.cpp)
+  add_library(cudaext-recorder MODULE ${recorder_sources})
+  target_include_directories(cudaext-recorder PRIVATE native)
+  target_compile_options(cudaext-recorder PRIVATE -fno-exceptions -fno-sanitize=all)
+  target_link_options(cudaext-recorder PRIVATE -fno-sanitize=all LINKER:--as-needed,-z,defs,-z,nodelete)
+  target_link_libraries(cudaext-recorder PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(
+    cudaext-recorder PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python
+                                CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cpp)
   include(scripts/cmake/module.cmake)
   include(scripts/cmake/install.cmake)

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,14 @@ PLAIN = ("-O3",)
 #: For a program that calls the driver. It finds the real one at run time, if that comes first.
 DRIVER = (f"-L{BUILD}/fake", "-l:libcuda.so.1")
 TIMEOUT = float(os.environ.get("CUDAEXT_TEST_TIMEOUT", 90))
+#: This one, and those that `.ci/run pythons` fetches.
+PYTHONS = [
+    pytest.param(sys.executable, id="own-python"),
+    *(
+        pytest.param(str(prefix / "bin/python3"), id=f"conda-{prefix.name}")
+        for prefix in sorted(BUILD.glob("deps/python3.*"))
+    ),
+]
 #: What must never appear in a session.
 BROKEN = re.compile(r"Traceback|Python Exception|internal-error|Fatal signal|Ignoring packet error")
 
@@ -68,6 +77,20 @@ def program(source, flags=DEBUG, name=None):
 
 def dump(name):
     return DUMPS / f"{name}.nvcudmp.gz"
+
+
+def cudaext(debugger, *arguments, launcher=()):
+    env = {
+        **debugger.env,
+        "GDB": GDB,
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), os.environ.get("PYTHONPATH", "")]),
+    }
+    line = [*launcher, sys.executable, "-m", "cudaext", *map(str, arguments)]
+    done = subprocess.run(
+        line, env=env, cwd=debugger.folder, text=True, capture_output=True, timeout=2 * TIMEOUT
+    )
+    print(done.stdout, done.stderr)
+    return done
 
 
 class Transcript:
@@ -194,8 +217,6 @@ class Terminal:
     """An interactive gdb on a pseudo-terminal. Use it in a `with` block."""
 
     def __init__(self, debugger, target):
-        import sys
-
         import pexpect
 
         line = debugger.command_line(*(["--args", *target] if target else []))

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <cstdlib>
 
 namespace cudaext::arch {
 namespace {
@@ -51,6 +52,18 @@ constexpr std::array<DriverBank, kCount> kDriverBanks = {{
     {0x37c,       0x2f8,        {}},    // Blackwell
     {0x37c,       0x2f8,        {}},    // Consumer Blackwell
 }};
+
+/// The first bit of each of an mbarrier's fields. Both counts of arrivals are kept negated.
+struct MbarrierFields {
+  u32 expected, bytes, pending, phase;
+};
+constexpr std::array<std::optional<MbarrierFields>, kCount> kMbarriers = {{
+    {},                 // Turing has none
+    {},                 // Ampere and Ada
+    {{1, 21, 43, 63}},  // Hopper
+    {{1, 21, 43, 63}},  // Blackwell
+    {{1, 21, 43, 63}},  // Consumer Blackwell
+}};
 // clang-format on
 
 template <typename Row>
@@ -64,6 +77,21 @@ const Row* row(const std::array<Row, kCount>& table, u32 architecture) {
 const Encoding* encoding(u32 architecture) { return row(kEncodings, architecture); }
 
 const DriverBank* driver_bank(u32 architecture) { return row(kDriverBanks, architecture); }
+
+std::optional<Mbarrier> mbarrier(u32 architecture, u64 word) {
+  const auto* known = row(kMbarriers, architecture);
+  if (known == nullptr || !*known) return {};
+  const MbarrierFields& at = **known;
+  const auto count = [&](u32 first) { return static_cast<u32>(-(word >> first) % (1 << 20)); };
+  const Mbarrier state{count(at.pending), count(at.expected),
+                       static_cast<u32>(std::abs(sign_extend((word >> at.bytes) % (1 << 21), 21))),
+                       static_cast<u32>(word >> at.phase)};
+  // No field marks a word as initialised. These are twice a cluster's threads, and a block's, each
+  // of which can add an arrival for its copies.
+  const bool plausible = word % 2 == 0 && state.expected != 0 && state.expected <= 1 << 15 &&
+                         state.pending <= state.expected + 1024;
+  return plausible ? std::optional(state) : std::nullopt;
+}
 
 u32 number(std::string_view name) {
   u32 result = 0;

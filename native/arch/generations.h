@@ -37,6 +37,16 @@ struct DriverBank {
   std::optional<u32> shared_window;  ///< Later generations keep it in a special register alone.
 };
 
+/// The state of an mbarrier.
+struct Mbarrier {
+  u32 pending = 0;  ///< Arrivals, like `expected`.
+  u32 expected = 0;
+  u32 bytes = 0;  ///< By which the copies that were expected and those that have ended differ.
+  u32 phase = 0;  ///< Its parity.
+};
+/// Nothing for a word that is not initialised, or a generation whose layout is not known.
+std::optional<Mbarrier> mbarrier(u32 architecture, u64 word);
+
 /// `architecture` is 90 for sm_90.
 const Encoding* encoding(u32 architecture);
 const DriverBank* driver_bank(u32 architecture);

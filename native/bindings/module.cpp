@@ -43,6 +43,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("builtin_declarations", builtin_declarations);
   module.def("plain_name",
              [](const std::string& linkage_name) { return qualify(linkage_name).leaf; });
+  module.def("full_name",
+             [](const std::string& linkage_name) { return qualify(linkage_name).joined(); });
   module.def("exported_symbols", exported_symbols);
   module.def("embeds_gpu_code", embeds_gpu_code);
   module.def("read_vector_registers", read_vector_registers);

@@ -39,6 +39,7 @@ void bind_threads(py::module_& module) {
       .def_readwrite("warp", &Filter::warp)
       .def_readwrite("lane", &Filter::lane)
       .def_readwrite("grid", &Filter::grid)
+      .def_readwrite("cluster", &Filter::cluster)
       .def_readwrite("block", &Filter::block)
       .def_readwrite("thread", &Filter::thread);
   py::class_<Grid>(module, "Grid")
@@ -47,7 +48,17 @@ void bind_threads(py::module_& module) {
       .def_readonly("entry", &Grid::entry)
       .def_readonly("size", &Grid::size)
       .def_readonly("block_size", &Grid::block_size)
+      .def_property_readonly("cluster_size", &Grid::cluster_size)
+      .def_property_readonly("clustered", &Grid::clustered)
+      .def("cluster_of", &Grid::cluster_of)
+      .def_readonly("parent", &Grid::parent)
       .def_readonly("host_thread", &Grid::host_thread);
+  py::class_<arch::Mbarrier>(module, "Mbarrier")
+      .def_readonly("pending", &arch::Mbarrier::pending)
+      .def_readonly("expected", &arch::Mbarrier::expected)
+      .def_readonly("bytes", &arch::Mbarrier::bytes)
+      .def_readonly("phase", &arch::Mbarrier::phase);
+  module.def("mbarrier", arch::mbarrier);
   py::class_<KernelRow>(module, "Kernel")
       .def_readonly("grid", &KernelRow::grid)
       .def_readonly("name", &KernelRow::name)
@@ -71,6 +82,8 @@ void bind_code(py::module_& module) {
   py::class_<PlaceRow>(module, "Place")
       .def_readonly("module", &PlaceRow::module)
       .def_readonly("function", &PlaceRow::function)
+      .def_readonly("linkage_name", &PlaceRow::linkage_name)
+      .def_readonly("kernel", &PlaceRow::kernel)
       .def_readonly("entry", &PlaceRow::entry)
       .def_readonly("architecture", &PlaceRow::architecture)
       .def_readonly("file", &PlaceRow::file)
@@ -115,6 +128,7 @@ void bind_rows(py::module_& module) {
       .def_readonly("id", &ContextInfo::id)
       .def_readonly("host_thread", &ContextInfo::host_thread);
   py::class_<VariableRow>(module, "Variable")
+      .def_readonly("name", &VariableRow::name)
       .def_readonly("device", &VariableRow::device)
       .def_readonly("address", &VariableRow::address)
       .def_readonly("size", &VariableRow::size)

@@ -134,7 +134,8 @@ bool Stepper::move(const Warp& warp) {
 // So bring the block's other warps up to it first.
 bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
   const u32 gpu = warp.id.device;
-  if (!program_.instruction(gpu, pc)->barrier()) return false;
+  const auto barrier = block_barrier(*program_.instruction(gpu, pc));
+  if (!barrier || barrier->source) return false;
   std::vector<Warp> behind;
   std::vector<Warp> ready;
   std::set<u64> stops;

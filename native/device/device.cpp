@@ -15,6 +15,11 @@ std::string to_string(Dim3 value) {
          std::to_string(value.z) + ")";
 }
 
+Dim3 Grid::cluster_of(Dim3 block) const {
+  const Dim3 shape = cluster_size();
+  return {block.x / shape.x, block.y / shape.y, block.z / shape.z};
+}
+
 u32 Grid::rank_of(Dim3 block) const {
   if (!clustered()) return 0;
   return cluster.flatten({block.x % cluster.x, block.y % cluster.y, block.z % cluster.z});

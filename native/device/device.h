@@ -84,8 +84,12 @@ struct Grid {
   /// Where the program's generic pointers find these spaces; 0 if that is not known.
   u64 shared_window = 0;
   u64 local_window = 0;
+  std::optional<i64> parent;  ///< The grid that launched it, if the host did not.
 
   bool clustered() const { return cluster.volume() > 1; }
+  /// In a launch without clusters, each block is one.
+  Dim3 cluster_size() const { return clustered() ? cluster : Dim3{1, 1, 1}; }
+  Dim3 cluster_of(Dim3 block) const;
   u32 rank_of(Dim3 block) const;
   /// The block of that rank in the cluster that `block` is in.
   Dim3 peer(Dim3 block, u32 rank) const;
@@ -140,6 +144,8 @@ class Device {
   /// Innermost first, without the driver's own frames.
   virtual std::vector<u64> return_addresses(LaneId lane) = 0;
   virtual u32 register_count(WarpId warp, RegisterFile file) = 0;
+  /// The bytes of shared memory that its block has, with those that the driver keeps.
+  virtual u32 shared_size(WarpId warp) = 0;
   virtual u32 read_register(LaneId lane, RegisterFile file, u32 number) = 0;
   virtual void write_register(LaneId lane, RegisterFile file, u32 number, u32 value) = 0;
   /// kGlobal needs no lane and kCode only its device.

@@ -124,15 +124,16 @@ void Dump::read_device(Row row, u32 device) {
       });
   each_row<CudbgGridTableEntry>(child(row, CUDBG_SHT_GRID_TABLE), 104, [&](const auto& e, Row at) {
     const CudbgContextTableEntry& context = contexts[e.contextId];
-    const Grid grid{device,
-                    static_cast<i64>(e.gridId64),
-                    e.functionEntry,
-                    {e.gridDimX, e.gridDimY, e.gridDimZ},
-                    {e.blockDimX, e.blockDimY, e.blockDimZ},
-                    {e.clusterDimX, e.clusterDimY, e.clusterDimZ},
-                    e.attrHostTid,
-                    context.sharedWindowBase,
-                    context.localWindowBase};
+    Grid grid{device,
+              static_cast<i64>(e.gridId64),
+              e.functionEntry,
+              {e.gridDimX, e.gridDimY, e.gridDimZ},
+              {e.blockDimX, e.blockDimY, e.blockDimZ},
+              {e.clusterDimX, e.clusterDimY, e.clusterDimZ},
+              e.attrHostTid,
+              context.sharedWindowBase,
+              context.localWindowBase};
+    if (e.origin == CUDBG_KNL_ORIGIN_GPU) grid.parent = static_cast<i64>(e.parentGridId64);
     grids_[{device, grid.id}] = {grid, at, e.paramsOffset};
   });
   each_row<CudbgSmTableEntry>(child(row, CUDBG_SHT_SM_TABLE), 8, [&](const auto& sm, Row at) {
@@ -252,6 +253,12 @@ u32 Dump::registers(LaneId lane, RegisterFile file) const {
 u32 Dump::register_count(WarpId warp, RegisterFile file) {
   const u32 lane = warps_[warp_entry(warp).index].leader();
   return std::min<u64>(255, section(registers({warp, lane}, file)).sh_size / sizeof(u32));
+}
+
+u32 Dump::shared_size(WarpId warp) {
+  const u32 index = child(warp_entry(warp).block, CUDBG_SHT_SHARED_MEM);
+  if (index == 0) throw Unavailable("the dump was written without shared memory");
+  return section(index).sh_size;
 }
 
 u32 Dump::read_register(LaneId lane, RegisterFile file, u32 number) {

@@ -29,6 +29,7 @@ class Dump final : public Device {
   std::vector<SmFault> faults() override { return faults_; }
   std::vector<u64> return_addresses(LaneId lane) override;
   u32 register_count(WarpId warp, RegisterFile file) override;
+  u32 shared_size(WarpId warp) override;
   u32 read_register(LaneId lane, RegisterFile file, u32 number) override;
   void write_register(LaneId lane, RegisterFile file, u32 number, u32 value) override;
   void read(LaneId lane, Space space, u64 address, std::span<u8> out) override;

@@ -285,6 +285,7 @@ Grid LiveDevice::grid(u32 device, i64 id) {
   Grid grid{
       device,  id, info.functionEntry, dim(info.gridDim), dim(info.blockDim), dim(info.clusterDim),
       info.tid};
+  if (info.origin == CUDBG_KNL_ORIGIN_GPU) grid.parent = static_cast<i64>(info.parentGridId);
   read_windows(grid);
   return grids_[{device, id}] = grid;
 }

@@ -102,6 +102,15 @@ u32 LiveDevice::register_count(WarpId id, RegisterFile file) {
   return resources.numRegisters;
 }
 
+u32 LiveDevice::shared_size(WarpId id) {
+  CUDBGWarpResources resources{};
+  require(api_.attempt(API(readWarpResources), id.device, id.sm, id.slot, &resources),
+          "the block's shared memory");
+  if (driver_.handshake().driver < ApiVersion{12, 8})
+    throw Unavailable("drivers before 570 do not give the size of shared memory");
+  return resources.sharedMemSize;
+}
+
 std::vector<u32> LiveDevice::read_predicates(LaneId id, RegisterFile file) {
   const auto [device, sm, warp] = id.warp;
   std::vector<u32> values(kPredicates);

@@ -4,6 +4,7 @@
 
 #include "query/assertion.h"
 #include "query/guilt.h"
+#include "query/rows.h"
 #include "view/call_stack.h"
 
 namespace cudaext {
@@ -82,6 +83,16 @@ u32 may_overflow(const Program& program, const Warp& warp) {
   return access && access->space == sass::Access::kShared ? 0 : warp.valid;
 }
 
+void name_parents(const Program& program, const Grid& grid, Fault& fault) {
+  if (!grid.parent) return;
+  std::string line;
+  for (const Grid& parent : ancestors(program.device, grid)) {
+    line += (line.empty() ? " by " : ", and that by ") + kernel_name(program.catalog, parent) +
+            " (grid " + std::to_string(parent.id) + ")";
+  }
+  fault.details.push_back("The kernel was launched on the device" + line + ".");
+}
+
 Fault in_warp(Program& program, const Warp& warp) {
   Fault fault = named(warp.exception);
   program.suspects.reset();
@@ -129,6 +140,7 @@ Fault in_warp(Program& program, const Warp& warp) {
         "The GPU marks the whole warp, and nothing shows which of its threads is guilty. "
         "compute-sanitizer checks each access as it is made.");
   }
+  name_parents(program, program.device.grid(warp.id.device, warp.grid), fault);
   return fault;
 }
 

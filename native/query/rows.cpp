@@ -33,8 +33,12 @@ ModuleRow describe_module(Module& module, bool unloaded) {
 std::optional<PlaceRow> describe_place(const CodePlace& place) {
   if (!place) return {};
   Module& module = *place.module;
-  PlaceRow row{module.id(), qualify(place.function->name).joined(),
-               module.address_of(place.function->code.low), module.architecture()};
+  PlaceRow row{module.id(),
+               qualify(place.function->name).joined(),
+               place.function->name,
+               place.function->kernel,
+               module.address_of(place.function->code.low),
+               module.architecture()};
   if (const LineTable::Row* line = row_at(module, place.link)) {
     row.file = module.lines().files()[line->file];
     row.line = line->line;
@@ -45,6 +49,20 @@ std::optional<PlaceRow> describe_place(const CodePlace& place) {
 std::string kernel_name(const Catalog& catalog, const Grid& grid) {
   const CodePlace place = catalog.place(grid.device, grid.entry);
   return place ? qualify(place.function->name).joined() : hex(grid.entry);
+}
+
+std::vector<Grid> ancestors(Device& device, Grid grid) {
+  constexpr size_t kDeepest = 64;  // CUDA allows 24; a damaged dump can hold a cycle.
+  std::vector<Grid> found;
+  try {
+    while (grid.parent && found.size() < kDeepest)
+      found.push_back(grid = device.grid(grid.device, *grid.parent));
+  } catch (const Unavailable&) {
+    return found;
+  } catch (const DriverError&) {
+    return found;
+  }
+  return found;
 }
 
 std::vector<KernelRow> describe_kernels(const Program& program) {
@@ -58,6 +76,14 @@ std::vector<KernelRow> describe_kernels(const Program& program) {
     if (last == nullptr || !last->same_block(warp)) ++rows.back().blocks;
     rows.back().threads += std::popcount(warp.valid);
     last = &warp;
+  }
+  std::set<std::pair<u32, i64>> listed;
+  for (const KernelRow& row : rows) listed.emplace(row.grid.device, row.grid.id);
+  for (size_t index = 0, resident = rows.size(); index < resident; ++index) {
+    for (const Grid& grid : ancestors(program.device, rows[index].grid)) {
+      if (listed.emplace(grid.device, grid.id).second)
+        rows.push_back({grid, kernel_name(program.catalog, grid)});
+    }
   }
   return rows;
 }
@@ -98,13 +124,14 @@ std::vector<LineRow> describe_lines(Module& module, const std::string& file) {
   return rows;
 }
 
-std::vector<VariableRow> describe_variables(const Catalog& catalog, const std::string& name) {
+std::vector<VariableRow> describe_variables(const Catalog& catalog,
+                                            const std::function<bool(const DataSymbol&)>& wanted) {
   std::vector<VariableRow> rows;
   for (const auto& module : catalog.modules()) {
     for (const DataSymbol& symbol : module->variables()) {
-      if (symbol.name != name || module->origin().system) continue;
+      if (!wanted(symbol) || module->origin().system) continue;
       const LineTable* lines = module->readable_lines();
-      rows.push_back({module->origin().device, symbol.range.low,
+      rows.push_back({qualify(symbol.name).joined(), module->origin().device, symbol.range.low,
                       symbol.range.high - symbol.range.low,
                       lines != nullptr ? lines->files() : std::vector<std::string>()});
     }

@@ -9,6 +9,8 @@ namespace cudaext {
 struct PlaceRow {
   u32 module = 0;
   std::string function;  ///< Demangled, without parameters.
+  std::string linkage_name;
+  bool kernel = false;
   u64 entry = 0;
   u32 architecture = 0;
   std::optional<std::string> file;
@@ -22,7 +24,10 @@ struct KernelRow {
   u64 blocks = 0;  ///< Resident, like the threads.
   u64 threads = 0;
 };
+/// Those that have resident threads, then their ancestors that have none.
 std::vector<KernelRow> describe_kernels(const Program& program);
+/// Its parent, grandparent and so on, as far as the GPU still knows them.
+std::vector<Grid> ancestors(Device& device, Grid grid);
 std::string kernel_name(const Catalog& catalog, const Grid& grid);
 
 struct FunctionRow {
@@ -56,13 +61,15 @@ struct LineRow {
 std::vector<LineRow> describe_lines(Module& module, const std::string& file);
 
 struct VariableRow {
+  std::string name;  ///< Demangled.
   u32 device = 0;
   u64 address = 0;
   u64 size = 0;
   std::vector<std::string> sources;  ///< Of its module, if that has lines.
 };
-/// The global, constant and managed variables of that linkage name, in all loaded modules.
-std::vector<VariableRow> describe_variables(const Catalog& catalog, const std::string& name);
+/// Global, constant and managed variables, in all loaded modules.
+std::vector<VariableRow> describe_variables(const Catalog& catalog,
+                                            const std::function<bool(const DataSymbol&)>& wanted);
 
 /// The PTX that the module embeds, and the line in it of `address` (0 if not known).
 std::pair<std::vector<std::string>, u32> describe_ptx(const CodePlace& place);

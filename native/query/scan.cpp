@@ -1,5 +1,6 @@
 #include "query/scan.h"
 
+#include "query/waits.h"
 #include "view/agent.h"
 #include "view/lane_view.h"
 
@@ -36,6 +37,10 @@ u32 Filter::lanes(Device& gpus, const Warp& candidate) const {
       differs(block, candidate.block)) {
     return 0;
   }
+  if (cluster) {
+    const Grid launch = gpus.grid(candidate.id.device, candidate.grid);
+    if (launch.cluster_of(candidate.block) != *cluster) return 0;
+  }
   const auto only = [](u64 index) { return index < kWarpSize ? 1U << index : 0; };
   u32 mask = candidate.valid;
   if (lane) mask &= only(*lane);
@@ -55,18 +60,13 @@ Question ask_pc(const Program& program) {
 }
 
 Question ask_stack(const Program& program) {
-  return [&program, shown = ShownPc(program)](const Warp& warp, u32 lane) mutable {
+  return [&program, shown = ShownPc(program), waits = Waits(program)](const Warp& warp,
+                                                                      u32 lane) mutable {
     const u64 pc = shown(warp, lane);
-    const bool faulted = program.at_fault(warp, lane);
-    u64 barrier = 0;
-    if (pc != warp.pc[lane] && !faulted) {
-      const auto instruction = program.instruction(warp.id.device, pc);
-      if (instruction && instruction->flow() == sass::Flow::kBarrier) {
-        barrier = instruction->barrier() ? *instruction->barrier() + 2 : 1;
-      }
-    }
+    const Wait wait = waits.of(warp, lane, pc);
     Writer answer;
-    answer.put(barrier).put<u64>(faulted ? 1 : 0);
+    answer.put<u64>(wait.kind).put<u64>(wait.which).put(wait.state);
+    answer.put<u64>(program.at_fault(warp, lane) ? 1 : 0);
     CallStack stack(program, warp, lane, pc);
     for (const u64 frame : stack.pcs()) answer.put(frame);
     return answer.bytes;

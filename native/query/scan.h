@@ -8,7 +8,7 @@ namespace cudaext {
 struct Filter {
   std::optional<u32> device, sm, warp, lane;
   std::optional<i64> grid;
-  std::optional<Dim3> block, thread;
+  std::optional<Dim3> cluster, block, thread;
 
   /// The lanes of `candidate` that match.
   u32 lanes(Device& gpus, const Warp& candidate) const;
@@ -29,8 +29,7 @@ using Question = std::function<std::optional<Bytes>(const Warp&, u32 lane)>;
 
 /// Its shown PC, as a u64.
 Question ask_pc(const Program& program);
-/// u64s: the barrier it waits at plus two (1 if that has no number, 0 for none), whether its warp
-/// has faulted, then the PC of each frame.
+/// u64s: the three fields of its Wait, whether its warp has faulted, then the PC of each frame.
 Question ask_stack(const Program& program);
 
 /// Bytecode for the threads at one PC. With a size, it gives the address of the answer.

@@ -2,18 +2,18 @@
 
 #include <array>
 
+#include "sass/operations.h"
+
 namespace cudaext::sass {
 namespace {
 
-enum Operation : u16 {
-  kBar = 0x11d,
+enum Control : u16 {
   kCallAbsolute = 0x143,
   kCallRelative = 0x144,
   kBra = 0x147,
   kExit = 0x14d,
   kRet = 0x150,
   kBpt = 0x15c,
-  kClusterBarrier = 0x1c7,
 };
 /// The operations from 0x140 to 0x15f that never jump: BSYNC, BREAK, BSSY, YIELD, WARPSYNC, LEPC,
 /// three forms of BMOV, and NANOSLEEP.
@@ -71,11 +71,6 @@ u64 Instruction::target(u64 pc) const {
   const u64 words = split ? bits(34, 48) << 8 | destination() : bits(34, 48);
   const u64 distance = sign_extend(words, split ? 56 : 48) * 4;
   return operation() == kCallAbsolute ? distance : pc + kSize + distance;
-}
-
-std::optional<u32> Instruction::barrier() const {
-  if (operation() != kBar || form() != 5) return {};
-  return bits(54, 4);
 }
 
 }  // namespace cudaext::sass

@@ -73,8 +73,6 @@ class Instruction {
   bool unconditional() const { return !guarded() && follows_guard(); }
   /// Where a kBranch or kCall at `pc` leads.
   u64 target(u64 pc) const;
-  /// The barrier that a kBarrier waits at, if it is a block's and its number is constant.
-  std::optional<u32> barrier() const;
   std::optional<Access> memory_access() const;
 
  private:

@@ -4,7 +4,7 @@
 
 #include "sass/instruction.h"
 
-// The opcodes that writes.cpp and results.cpp both name.
+// The opcodes that several files name.
 
 namespace cudaext::sass {
 
@@ -26,10 +26,13 @@ enum Operation : u16 {
   kUldc = 0x0b9,
   kR2ur = 0x0ca,
   kS2r = 0x119,
+  kBar = 0x11d,
   kLdc = 0x182,
+  kSyncs = 0x1a7,
   kLdcu = 0x1ac,
   kOldR2ur = 0x1c2,
   kS2ur = 0x1c3,
+  kClusterBarrier = 0x1c7,
 };
 
 inline bool among(u32 operation, std::initializer_list<u32> list) {

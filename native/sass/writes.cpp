@@ -1,5 +1,6 @@
 #include "sass/effects.h"
 #include "sass/operations.h"
+#include "sass/sync.h"
 
 namespace cudaext::sass {
 namespace {
@@ -40,6 +41,7 @@ std::optional<Writes> writes_of(const Instruction& in) {
     return Writes{false, access->destination == kZeroRegister ? 0 : (access->size + 3) / 4,
                   access->kind == Access::kAtomic ? 1U : 0U};
   }
+  if (mbarrier_poll(in)) return Writes{false, 0, 1};
   if (is_uniform_twin(op)) {
     std::optional<Writes> twin = arithmetic(in, op - kUniformTwin);
     if (twin) twin->uniform = true;

@@ -1,3 +1,4 @@
+#include "query/waits.h"
 #include "session/requests.h"
 
 namespace cudaext::requests {
@@ -88,6 +89,37 @@ std::vector<RunRow> scan_values(Engine& engine, const Filter& filter, Part part,
   return runs(program, filter, part, ask_value(program, converted));
 }
 
+u32 barriers_ahead(Engine& engine, u32 device, const std::vector<u64>& pcs) {
+  return cudaext::barriers_ahead(engine.target().stopped(), device, pcs);
+}
+
+std::vector<Bytes> parameters(Engine& engine, LaneId lane) {
+  const Program& program = engine.target().stopped();
+  const std::optional<Warp> warp = program.device.warp(lane.warp);
+  if (!warp) throw Unavailable("the warp has exited");
+  const Grid grid = program.device.grid(lane.warp.device, warp->grid);
+  const CodePlace kernel = program.catalog.place(grid.device, grid.entry);
+  if (!kernel) throw Unavailable("the kernel's module is not known");
+  std::vector<Bytes> values;
+  for (const Parameter& parameter : kernel.module->parameters(*kernel.function))
+    program.device.read(lane, Space::kParameter, parameter.offset,
+                        values.emplace_back(parameter.size));
+  return values;
+}
+
+u32 shared_size(Engine& engine, LaneId lane) {
+  return engine.target().stopped().device.shared_size(lane.warp);
+}
+
+u64 space_base(Engine& engine, bool shared) {
+  return shared ? focused(engine).shared_window() : focused(engine).local_window();
+}
+
+std::pair<u64, u64> constant_bank(Engine& engine, u32 bank) {
+  const Range range = engine.target().device().constant_bank(focused(engine).grid(), bank);
+  return {range.low, range.high};
+}
+
 Bytes read_global(Engine& engine, u64 address, u64 size) {
   Bytes data(size);
   engine.target().stopped().device.read({}, Space::kGlobal, address, data);
@@ -140,7 +172,12 @@ std::vector<LineRow> lines(Engine& engine, u32 module, const string& file) {
 }
 
 std::vector<VariableRow> variables(Engine& engine, const string& name) {
-  return describe_variables(engine.workspace.catalog, name);
+  return describe_variables(engine.workspace.catalog,
+                            [&](const DataSymbol& symbol) { return symbol.name == name; });
+}
+
+std::vector<VariableRow> managed_variables(Engine& engine) {
+  return describe_variables(engine.workspace.catalog, &DataSymbol::managed);
 }
 
 }  // namespace cudaext::requests

@@ -53,6 +53,11 @@ std::vector<RunRow> scan_pcs(Engine& engine, const Filter& filter, Part part);
 std::vector<RunRow> scan_stacks(Engine& engine, const Filter& filter, Part part);
 std::vector<RunRow> scan_values(Engine& engine, const Filter& filter, Part part,
                                 const std::map<u64, std::pair<Bytes, u32>>& probes);
+u32 barriers_ahead(Engine& engine, u32 device, const std::vector<u64>& pcs);
+std::vector<Bytes> parameters(Engine& engine, LaneId lane);
+u32 shared_size(Engine& engine, LaneId lane);
+u64 space_base(Engine& engine, bool shared);
+std::pair<u64, u64> constant_bank(Engine& engine, u32 bank);
 Bytes read_global(Engine& engine, u64 address, u64 size);
 std::vector<std::optional<u32>> registers(Engine& engine, u64 record, u32 file);
 std::pair<bool, u64> site_history(Engine& engine, u64 address);
@@ -63,6 +68,7 @@ std::vector<ModuleRow> modules(Engine& engine);
 std::vector<FunctionRow> functions(Engine& engine, u32 module);
 std::vector<LineRow> lines(Engine& engine, u32 module, const string& file);
 std::vector<VariableRow> variables(Engine& engine, const string& name);
+std::vector<VariableRow> managed_variables(Engine& engine);
 
 /// Nobody waits for a notice, so it is never held up by a slow driver, and its errors are lost.
 enum class Kind : u8 { kQuestion, kNotice };
@@ -83,7 +89,8 @@ void for_each(Visit visit) {
   QUESTION(scan_pcs), QUESTION(scan_stacks), QUESTION(scan_values), QUESTION(read_global);
   QUESTION(registers), QUESTION(site_history), QUESTION(place);
   QUESTION(ptx), QUESTION(code), QUESTION(modules), QUESTION(functions), QUESTION(lines);
-  QUESTION(variables);
+  QUESTION(variables), QUESTION(managed_variables), QUESTION(barriers_ahead);
+  QUESTION(parameters), QUESTION(shared_size), QUESTION(space_base), QUESTION(constant_bank);
 #undef NOTICE
 #undef QUESTION
 }

@@ -39,18 +39,25 @@ std::vector<Parameter> read_parameters(ByteSpan info) {
   return result;
 }
 
+void put_bits(std::span<u8> bytes, u32 first, u32 count, u64 value) {
+  for (u32 bit = first; bit < first + count; ++bit, value >>= 1)
+    bytes[bit / 8] = (bytes[bit / 8] & ~(1U << bit % 8)) | (value & 1) << bit % 8;
+}
+
 }  // namespace
 
 Cubin::Cubin(Bytes image) : image_(std::move(image)), elf_(image_) {
   if (elf_.header().e_machine != EM_CUDA) throw FormatError("it is not GPU code");
   symbols_ = elf_.symbols(SHT_SYMTAB);
-  relocate_data_references();
+  relocate_code();
 }
 
-// The image of lazily loaded code still has zeros where it takes the address of a variable.
-void Cubin::relocate_data_references() {
+// The image of lazily loaded code still has zeros where it takes the address of a variable, and
+// a call's target can be spoilt.
+void Cubin::relocate_code() {
   constexpr u32 kLowWord = 0x38;
   constexpr u32 kHighWord = 0x39;
+  constexpr u32 kSplitTarget = 0x4b;
   for (u32 index = 0; index < elf_.sections().size(); ++index) {
     const Elf64_Shdr& header = elf_.sections()[index].header;
     // Before sm_90, those with no addend are REL.
@@ -60,7 +67,9 @@ void Cubin::relocate_data_references() {
     for (const Elf64_Rela& relocation : elf_.relocations(index)) {
       const u32 type = ELF64_R_TYPE(relocation.r_info);
       const u64 symbol = ELF64_R_SYM(relocation.r_info);
-      if ((type != kLowWord && type != kHighWord) || symbol >= symbols_.size()) continue;
+      if (symbol >= symbols_.size()) continue;
+      const bool call = type == kSplitTarget && is_code(symbols_[symbol].section);
+      if (type != kLowWord && type != kHighWord && !call) continue;
       if (relocation.r_offset / kInstructionSize >= text.size() / kInstructionSize ||
           relocation.r_offset % kInstructionSize != 0) {
         continue;
@@ -71,9 +80,14 @@ void Cubin::relocate_data_references() {
         continue;
       }
       const u64 address = symbols_[symbol].entry.st_value + relocation.r_addend;
-      const u32 word = type == kLowWord ? address : address >> 32;
-      const u64 immediate = text.data() - image_.data() + relocation.r_offset + sizeof word;
-      std::memcpy(&image_[immediate], &word, sizeof word);
+      const std::span instruction(&image_[text.data() - image_.data() + relocation.r_offset],
+                                  kInstructionSize);
+      if (call) {
+        put_bits(instruction, 16, 8, address >> 2);
+        put_bits(instruction, 34, 47, address >> 10);
+      } else {
+        put_bits(instruction, 32, 32, type == kLowWord ? address : address >> 32);
+      }
     }
   }
 }
@@ -134,7 +148,10 @@ std::vector<DataSymbol> Cubin::data_symbols() const {
   std::vector<DataSymbol> result;
   for (const auto& [name, entry, section] : symbols_) {
     if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_value >= kSmallestDeviceAddress) {
-      result.push_back({std::string(name), {entry.st_value, entry.st_value + entry.st_size}});
+      constexpr u8 kManaged = 4;  // In st_other.
+      result.push_back({std::string(name),
+                        {entry.st_value, entry.st_value + entry.st_size},
+                        (entry.st_other & kManaged) != 0});
     }
   }
   return result;

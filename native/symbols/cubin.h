@@ -30,6 +30,7 @@ struct Function {
 struct DataSymbol {
   std::string name;
   Range range;
+  bool managed = false;
 };
 
 /// A kernel parameter's place in constant bank 0.
@@ -65,7 +66,7 @@ class Cubin {
 
  private:
   bool is_code(u32 section) const;
-  void relocate_data_references();
+  void relocate_code();
   u64 link_value(const ElfFile::Symbol& symbol) const;
 
   Bytes image_;

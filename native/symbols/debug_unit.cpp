@@ -197,6 +197,11 @@ class DebugUnit {
   Die copy(const Die& die, LocationTranslator& locations, const Parameter* launch = nullptr) {
     if (const char* base = small_float(die)) return float_alias(die, base);
     Die result = copy_attributes(die);
+    // nvcc describes a base class as a member, with a name of its own making.
+    if (die.tag == DW_TAG_member && die.text(DW_AT_name).starts_with("__b_")) {
+      result.tag = DW_TAG_inheritance;
+      result.remove(DW_AT_name);
+    }
     if (is_variable(die)) {
       result.remove(DW_AT_linkage_name);
       if (auto location = locations.translate(die, launch)) result.set(DW_AT_location, *location);

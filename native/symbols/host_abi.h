@@ -61,7 +61,7 @@ constexpr u64 kServicePc = kIdlePc + 0x10;
 constexpr u64 kUnknownCallerPc = kIdlePc + 0x20;
 constexpr Range kIdleCode = {kIdlePc - 0x1000, kIdlePc + 0x1000};
 
-/// threadIdx, blockIdx, blockDim, gridDim (16 bytes apart), then warpSize.
+/// threadIdx, blockIdx, blockDim, gridDim, clusterIdx, clusterDim (16 bytes apart), then warpSize.
 constexpr u64 kBuiltins = kInvented + 1 * kWindowSize;
 constexpr u64 kParameters = kInvented + 2 * kWindowSize;
 /// R4 upward, where a device function leaves its result.

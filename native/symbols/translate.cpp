@@ -52,7 +52,8 @@ Die builtins(bool with_values) {
         .set(DW_AT_data_member_location, offset);
   }
   u64 address = host::kBuiltins;
-  for (const std::string name : {"threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"}) {
+  for (const std::string name :
+       {"threadIdx", "blockIdx", "blockDim", "gridDim", "clusterIdx", "clusterDim", "warpSize"}) {
     Die& variable = unit.add(DW_TAG_variable);
     variable.set(DW_AT_name, name).set(DW_AT_external, Die::Flag{});
     variable.set(DW_AT_type, Die::Reference{name == "warpSize" ? kInt : kTriple});

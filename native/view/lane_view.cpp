@@ -101,7 +101,8 @@ std::optional<u64> LaneView::result_register(u32 number) {
 Bytes LaneView::builtins() {
   const Dim3 thread = grid().block_size.unflatten(warp_.first_thread + lane_);
   Writer out;
-  for (const Dim3 value : {thread, warp_.block, grid().block_size, grid().size}) {
+  for (const Dim3 value : {thread, warp_.block, grid().block_size, grid().size,
+                           grid().cluster_of(warp_.block), grid().cluster_size()}) {
     out.put(value).put(u32{0});
   }
   return out.put(kWarpSize).bytes;

@@ -25,6 +25,10 @@ class LaneView final : public Machine {
   bool exited() const { return !warp_.has(lane_); }
   u64 pc() const { return pc_; }
   CallStack& stack() { return stack_; }
+  /// These three throw Unavailable if the lane has exited.
+  const Grid& grid();
+  u64 local_window();
+  u64 shared_window();
   /// The frame whose record holds `address`. Throws Unavailable.
   size_t frame_at(u64 address);
   /// Says which function has just returned, so that gdb finds its result where it expects.
@@ -32,9 +36,6 @@ class LaneView final : public Machine {
 
  private:
   size_t depth();
-  const Grid& grid();
-  u64 local_window();
-  u64 shared_window();
   bool unwinds_by_default();
   std::optional<u64> result_register(u32 number);
   Bytes builtins();

@@ -68,24 +68,39 @@ std::span<const Warp> Program::block_of(const Warp& warp) const {
           std::ranges::upper_bound(warps, key(warp), {}, key)};
 }
 
-// The driver does not say who waits. A barrier holds its warps until the whole block is at it.
-bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
-  const u32 gpu = warp.id.device;
-  const auto just_past_barrier = [&](u64 pc) {
-    return flow(gpu, pc - kInstructionSize) == sass::Flow::kBarrier;
+std::optional<sass::BlockBarrier::Operands> Program::barrier_behind(const Warp& warp,
+                                                                    u32 lane) const {
+  const auto in = instruction(warp.id.device, warp.pc[lane] - kInstructionSize);
+  const auto barrier = in && in->flow() == sass::Flow::kBarrier ? block_barrier(*in) : std::nullopt;
+  if (!barrier) return {};
+  const auto read = [&](RegisterFile file, u32 number) {
+    return if_known([&] { return device.read_register({warp.id, lane}, file, number); });
   };
-  if ((warp.broken && warp.runs(lane)) || !just_past_barrier(warp.pc[lane])) return false;
+  if (in->guarded() && read(RegisterFile::kPredicate, in->guard()) != (in->guard_negated() ? 0 : 1))
+    return {};
+  if (!barrier->source) return barrier->given;
+  const std::optional<u32> value = read(RegisterFile::kGeneral, *barrier->source);
+  return value ? std::optional(barrier->with(*value)) : std::nullopt;
+}
+
+// The driver does not say who waits. A barrier holds its warps until it has as many as it counts,
+// or else the whole block.
+bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
+  if (warp.broken && warp.runs(lane)) return false;
+  const auto barrier = barrier_behind(warp, lane);
+  if (!barrier) return false;
   bool someone_missing = false;
+  u32 arrived = 0;
   for (const Warp& other : block_of(warp)) {
     const u64 pc = other.pc[other.leader()];
     if (other.broken && pc == warp.pc[lane]) return false;  // That one has been let through.
-    if (pc == warp.pc[lane]) {
-      someone_missing |= other.active != other.valid && other.active != 0;
-    } else {
-      someone_missing = true;
-    }
+    const bool diverged = other.active != other.valid && other.active != 0;
+    someone_missing |= pc != warp.pc[lane] || diverged;
+    if (barrier->threads == 0 || diverged) continue;
+    const auto theirs = barrier_behind(other, other.leader());
+    if (theirs && theirs->number == barrier->number) arrived += kWarpSize;
   }
-  return someone_missing;
+  return barrier->threads == 0 ? someone_missing : arrived < barrier->threads;
 }
 
 bool Program::at_fault(const Warp& warp, u32 lane) const {

@@ -2,6 +2,7 @@
 
 #include "device/device.h"
 #include "sass/history.h"
+#include "sass/sync.h"
 #include "symbols/catalog.h"
 
 namespace cudaext {
@@ -22,7 +23,9 @@ class Program {
   Bytes code(const CodePlace& place) const;
   /// The warps of `warp`'s block, itself included.
   std::span<const Warp> block_of(const Warp& warp) const;
-  /// Whether the lane has executed a barrier and is still held by it.
+  /// The operands of the block's barrier that the lane has just executed, if it has.
+  std::optional<sass::BlockBarrier::Operands> barrier_behind(const Warp& warp, u32 lane) const;
+  /// Whether it is still held by that barrier.
   bool waits_at_barrier(const Warp& warp, u32 lane) const;
   /// Whether the lane is one of those that stand for its warp's fault or trap.
   bool at_fault(const Warp& warp, u32 lane) const;

@@ -64,7 +64,9 @@ def kernels() -> tuple[Kernel, ...]:
     """Return the kernels that have threads on the GPU."""
     session = _registry.current()
     with as_gdb_errors():
-        return tuple(listings.kernels(session, filters.parse(session, "")))
+        return tuple(
+            it for it in listings.kernels(session, filters.parse(session, "")) if it.threads
+        )
 
 
 def threads(where: str = "") -> tuple[Threads, ...]:

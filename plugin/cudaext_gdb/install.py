@@ -11,9 +11,20 @@ from cudaext_gdb import features
 from cudaext_gdb.core import breakpoints, lifecycle, stops
 from cudaext_gdb.frontends import mi
 from cudaext_gdb.gdbx import names
-from cudaext_gdb.gdbx.define import prefix_command
+from cudaext_gdb.gdbx.define import abbreviate, prefix_command
 from cudaext_gdb.gdbx.output import guarded
 from cudaext_gdb.instance import registry
+
+#: A release has taken these, and a newer command would make them ambiguous.
+_ABBREVIATIONS = {
+    "cuda c": "core",
+    **{f"cuda {'launch'[:length]}": "launch-site" for length in range(3, 7)},
+    "info cuda b": "blocks",
+    "info cuda c": "contexts",
+    "info cuda l": "lanes",
+    "info cuda la": "lanes",
+    "info cuda m": "modules",
+}
 
 
 def install() -> None:
@@ -31,6 +42,8 @@ def install() -> None:
     for name in sorted(os.listdir(features.__path__[0])):
         if (module := name.removesuffix(".py")).isidentifier() and not name.startswith("_"):
             importlib.import_module(f"{features.__name__}.{module}").register(registry)
+    for short, whole in _ABBREVIATIONS.items():
+        abbreviate(short, whole)
     mi.register(registry)
     atexit.register(registry.shut_down)
     # With -ex, or at the prompt, gdb has a program and perhaps a process already.

@@ -39,6 +39,7 @@ class Filter:
     warp: int | None
     lane: int | None
     grid: int | None
+    cluster: _Dim3 | None
     block: _Dim3 | None
     thread: _Dim3 | None
 
@@ -48,7 +49,19 @@ class Grid:
     entry: int
     size: _Dim3
     block_size: _Dim3
+    #: In blocks. Without clusters, each block is one.
+    cluster_size: _Dim3
+    clustered: bool
+    #: The id of the grid that launched it, if the host did not.
+    parent: int | None
     host_thread: int
+    def cluster_of(self, block: _Dim3, /) -> _Dim3: ...
+
+class Mbarrier:
+    pending: int
+    expected: int
+    bytes: int
+    phase: int
 
 class Kernel:
     grid: Grid
@@ -68,6 +81,8 @@ class Fault:
 class Place:
     module: int
     function: str
+    linkage_name: str
+    kernel: bool
     entry: int
     architecture: int
     file: str | None
@@ -109,6 +124,7 @@ class Context:
     host_thread: int
 
 class Variable:
+    name: str
     device: int
     address: int
     size: int
@@ -246,9 +262,12 @@ class Engine:
         """Return whether its code may have run, and how many lanes were tested there."""
 
     def variables(self, linkage_name: str, /) -> list[Variable]: ...
+    def managed_variables(self) -> list[Variable]: ...
     def devices(self) -> list[Device]: ...
     def contexts(self) -> list[Context]: ...
-    def kernels(self) -> list[Kernel]: ...
+    def kernels(self) -> list[Kernel]:
+        """Return those that have resident threads, then their ancestors that have none."""
+
     def kernel_of(self, device: int, grid: int, /) -> tuple[Grid, str]: ...
     def warp_count(self) -> int: ...
     def warps(self, filter: Filter, limit: int, /) -> list[tuple[Warp, int]]:
@@ -261,7 +280,18 @@ class Engine:
         """Answer with the PC, a u64, for the resident warps with indices in that range."""
 
     def scan_stacks(self, filter: Filter, warps: tuple[int, int], /) -> list[_Run]:
-        """Answer with u64s: barrier + 2 (1 if unnumbered, 0 for none), faulted, each frame's PC."""
+        """Answer with u64s: the fields of query/waits.h's Wait, faulted, each frame's PC."""
+
+    def barriers_ahead(self, device: int, pcs: list[int], /) -> int:
+        """Return where such a stack may yet arrive: bit N is barrier N, and 16 any mbarrier."""
+
+    def parameters(self, lane: Lane, /) -> list[bytes]: ...
+    def shared_size(self, lane: Lane, /) -> int: ...
+    def space_base(self, shared: bool, /) -> int:
+        """Return the generic address of the focus's shared memory, or else of its local memory."""
+
+    def constant_bank(self, bank: int, /) -> tuple[int, int]:
+        """Return the global addresses at which a bank of the focus's grid starts and ends."""
 
     def scan_values(
         self, filter: Filter, warps: tuple[int, int], probes: dict[int, tuple[bytes, int]], /
@@ -288,7 +318,9 @@ def name_declarations(names: set[str], /) -> bytes: ...
 def idle_symbols() -> bytes: ...
 def empty_symbols() -> bytes: ...
 def builtin_declarations() -> bytes: ...
+def mbarrier(architecture: int, word: int, /) -> Mbarrier | None: ...
 def plain_name(linkage_name: str, /) -> str: ...
+def full_name(linkage_name: str, /) -> str: ...
 def exported_symbols(path: str, names: set[str], /) -> dict[str, int]: ...
 def embeds_gpu_code(path: str, /) -> bool: ...
 def call_in_process(pid: int, function: int, timeout: float, /) -> None: ...

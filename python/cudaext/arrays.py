@@ -5,17 +5,24 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cudaext import small_floats
+
 BFLOAT = "bfloat16"
 _LETTERS = {
     "b1": "B", "i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I",
     "u8": "Q", "f2": "e", "f4": "f", "f8": "d",
 }  # fmt: skip
-#: NumPy's codes for kind and size, and one for the type that NumPy lacks.
-FORMATS = (*_LETTERS, BFLOAT)
+#: The types that NumPy lacks. A float32 holds each exactly.
+WIDENED = (BFLOAT, small_floats.NIBBLES, *small_floats.FORMATS)
+#: Those, and NumPy's codes for kind and size.
+FORMATS = (*_LETTERS, *WIDENED)
 
 
 def portable(data: bytes, form: str) -> tuple[bytes, str]:
     """Return the same numbers in a format that NumPy has: bfloat16 is the top half of a float."""
+    if form in WIDENED and form != BFLOAT:
+        numbers = small_floats.decode(data, form)
+        return struct.pack(f"<{len(numbers)}f", *numbers), "f4"
     if form != BFLOAT:
         return data, form
     wide = bytearray(2 * len(data))

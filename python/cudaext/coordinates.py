@@ -8,7 +8,9 @@ Dim3 = tuple[int, int, int]
 #: What was given after each word; None if the word stood alone.
 Selection = dict[str, "int | Dim3 | None"]
 
-WORDS = ("kernel", "grid", "block", "thread", "device", "sm", "warp", "lane")
+WORDS = ("kernel", "grid", "cluster", "block", "thread", "device", "sm", "warp", "lane")
+#: Those that take (x,y,z).
+SPATIAL = ("cluster", "block", "thread")
 _NUMBER = r"-?(?:0[xX][0-9a-fA-F]+|\d+)"
 _TERM = re.compile(rf"\s*([a-z]+)\s*(\([^()]*\)|{_NUMBER}(?:\s*,\s*{_NUMBER})*)?[\s,]*")
 #: What the plugin prints at a stop, down to the first coordinate.
@@ -35,7 +37,7 @@ def parse_selection(text: str) -> Selection:
 
 
 def _value(word: str, text: str) -> int | Dim3:
-    axes = 3 if word in ("block", "thread") else 1
+    axes = 3 if word in SPATIAL else 1
     least = -_LARGEST if word == "grid" else 0
     try:
         numbers = [

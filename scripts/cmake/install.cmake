@@ -1,5 +1,5 @@
-# Every install holds the same `cudaext` directory: the package, the modules, the engine and
-# plugin/.
+# Every install holds the same `cudaext` directory: the package, the modules, the engine, the
+# recorder and plugin/.
 
 if(SKBUILD)
   set(package cudaext)
@@ -9,7 +9,7 @@ else()
   install(FILES README.md gdbinit.sample DESTINATION share/doc/cudaext OPTIONAL)
   install(DIRECTORY docs DESTINATION share/doc/cudaext)
 endif()
-install(TARGETS ${module_targets} cudaext-engine LIBRARY DESTINATION ${package}
+install(TARGETS ${module_targets} cudaext-engine cudaext-recorder LIBRARY DESTINATION ${package}
         RUNTIME DESTINATION ${package})
 install(DIRECTORY python/cudaext/ DESTINATION ${package} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY plugin DESTINATION ${package} PATTERN __pycache__ EXCLUDE)

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "sass/effects.h"
+#include "sass/sync.h"
 #include "symbols/module.h"
 #include "symbols/translate.h"
 #include "util/file.h"
@@ -65,6 +66,23 @@ void print_access(const sass::Access& access) {
             << ' ' << access.destination;
 }
 
+/// In nvdisasm's notation, with nothing left out.
+void print_sync(const sass::Instruction& in) {
+  std::cout << "\tsignals=" << may_signal_mbarrier(in) << "\tcluster=" << waits_for_cluster(in);
+  if (const auto barrier = block_barrier(in)) {
+    const auto operand = [&](bool in_source, u32 given) {
+      return in_source ? "R" + std::to_string(barrier->source.value_or(0)) : hex(given);
+    };
+    std::cout << "\tbarrier=" << operand(barrier->number_in_source, barrier->given.number) << ' '
+              << operand(barrier->threads_in_source, barrier->given.threads);
+  }
+  if (const auto poll = mbarrier_poll(in)) {
+    std::cout << "\tpoll=R" << poll->base << " UR"
+              << (poll->uniform ? std::to_string(*poll->uniform) : "Z") << ' ' << hex(poll->offset)
+              << " R" << poll->phase;
+  }
+}
+
 void print_effects(const sass::Instruction& in) {
   Hashes inputs;
   const std::array<std::tuple<File, const char*, u32>, 4> files = {
@@ -110,7 +128,7 @@ void print_function(Module& module, const ElfFile& elf, const Function& function
               << "\tflow=" << static_cast<int>(in.flow()) << "\ttarget=" << in.target(offset)
               << "\tunconditional=" << in.unconditional();
     module.unwind_row(at);
-    if (const auto barrier = in.barrier()) std::cout << "\tbarrier=" << *barrier;
+    print_sync(in);
     if (const auto access = in.memory_access()) print_access(*access);
     print_effects(in);
     print_lines(module.lines(), at);

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from sass_text import BARRIER, BRANCH, CALL, EXIT, RETURN, ZERO, Instruction, Unchecked
+from sass_text import BRANCH, CALL, EXIT, RETURN, ZERO, Instruction, Unchecked
 
 from harness import BUILD, nvdisasm
 
@@ -23,10 +23,11 @@ class Listing:
                 self.code[section, int(found[1], 16)] = " ".join(found[2].split()), chain
                 self.labels |= dict.fromkeys(labels, int(found[1], 16))
                 # It says nothing new until the innermost line changes, even if the callers do.
-                chain = [*chain[:1], ...] if chain else []
+                chain = [*chain[:1], ...] if chain and None not in chain else chain
                 fresh, labels = True, []
             elif found := re.match(r"\s*\.section\s+([^,]+)", line):
-                section, chain = found[1], []
+                # Nor does it repeat a line for the next function, which may also have none.
+                section, chain = found[1], [*chain[:1], None] if chain else []
             elif found := re.match(
                 r'\s*//## File "(?:[^"]*/)?([^"]*)", line (\d+)( inlined)?', line
             ):
@@ -46,16 +47,20 @@ def _differences(theirs, ours, chain, labels):
     leaves = flow in (BRANCH, CALL, RETURN, EXIT)
     if leaves and theirs.unconditional() != int(ours["unconditional"]):
         yield "condition"
-    if flow == BARRIER and theirs.name == "BAR":
-        number = theirs.operands[0]
-        if ours.get("barrier") != (str(int(number, 16)) if number.startswith("0x") else None):
-            yield "barrier"
+    if ours.get("barrier") != theirs.barrier() or ours.get("poll") != theirs.poll():
+        yield f"barrier {theirs.barrier()}, poll {theirs.poll()}"
+    if theirs.signals() > int(ours["signals"]):
+        yield "signal"
+    if (theirs.name == "UCGABAR_WAIT") != int(ours["cluster"]):
+        yield "cluster"
     access = [int(it) for it in ours["access"].split()] if "access" in ours else None
     if access and access[3] == ZERO:
         access[4] = 0
     if access != theirs.access():
         yield f"access {theirs.access()}"
     lines = ours["lines"].split()
+    if None in chain:
+        chain = [chain[0], ...] if lines else []
     if ([*lines[:1], ...] if ... in chain else lines) != chain and theirs.name != "NOP":
         yield f"lines {chain}"
     if ours["writes"] == "anything":

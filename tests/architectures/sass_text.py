@@ -49,6 +49,27 @@ class Instruction:
         named = {"BRA": BRANCH, "RET": RETURN, "EXIT": EXIT, "BPT": TRAP, "UCGABAR_WAIT": BARRIER}
         return named.get(self.name, UNKNOWN if self.name in ("BRX", "BRXU", "JMX") else NEXT)
 
+    def barrier(self):
+        """A BAR's number and count of threads."""
+        if self.name != "BAR":
+            return None
+        numbers = [it for it in self.operands if not re.fullmatch(r"!?U?P\w", it)]
+        return " ".join([*numbers, "0x0"][:2]).replace("RZ", f"R{ZERO}")
+
+    def poll(self):
+        if self.name != "SYNCS" or not self.has("PHASECHK"):
+            return None
+        terms = self.operands[1].strip("[]").split("+")
+        address = [
+            next((it for it in terms if it.startswith(start)), absent)
+            for start, absent in (("R", "RZ"), ("UR", "URZ"), ("0x", "0x0"))
+        ]
+        return re.sub(r"\bRZ", f"R{ZERO}", " ".join([*address, self.operands[2]]))
+
+    def signals(self):
+        copies = ("ARRIVES", "UBLKCP", "UBLKRED", "UTMALDG", "STAS", "REDAS", "UTCBAR")
+        return self.name in copies or (self.name == "SYNCS" and not self.poll())
+
     def label(self):
         return re.search(r"`\((.*)\)", self.text)[1]
 

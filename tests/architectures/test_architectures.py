@@ -11,11 +11,12 @@ ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 #: Each has the encoding of one of those, and is checked on `accesses.cu` alone.
 RELATIVES = (87, 88, 103, 110, 121)
 #: The rest need a library's headers, or have no kernel.
-LEFT_OUT = ("plugin_host", "torch_extension")
-FIRST_ARCHITECTURE = {"cluster": 90}
+LEFT_OUT = ("plugin_host", "small_floats", "torch_extension")
+FIRST_ARCHITECTURE = {"cluster": 90, "pipeline_hang": 90, "pipelines": 90}
 OWN_FLAGS = {
     "kinds": ("--extended-lambda",),
     "thrust_sum": ("--extended-lambda",),
+    "device_launch": ("-rdc=true",),
     "separate": ("-rdc=true", "-dlink"),
 }
 

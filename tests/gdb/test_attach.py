@@ -1,7 +1,6 @@
 """Reaching the GPU of a process that is already running, and leaving it unharmed."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -9,7 +8,7 @@ import time
 import pytest
 from test_faults import check_hang
 
-from harness import DEBUG, DRIVER, GDB, PLUGIN, PROGRAMS, ROOT, TIMEOUT, program, stack
+from harness import DEBUG, DRIVER, GDB, PLUGIN, PROGRAMS, TIMEOUT, cudaext, program, stack
 
 
 def start_hang(debugger, seconds):
@@ -25,20 +24,6 @@ def start_hang(debugger, seconds):
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.1)
     return process
-
-
-def cudaext(debugger, *arguments, launcher=()):
-    env = {
-        **debugger.env,
-        "GDB": GDB,
-        "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), os.environ.get("PYTHONPATH", "")]),
-    }
-    line = [*launcher, sys.executable, "-m", "cudaext", *map(str, arguments)]
-    done = subprocess.run(
-        line, env=env, cwd=debugger.folder, text=True, capture_output=True, timeout=2 * TIMEOUT
-    )
-    print(done.stdout, done.stderr)
-    return done
 
 
 def test_attach_report_and_leave_by_each_door(live):

@@ -50,4 +50,5 @@ def test_every_command_has_help_and_completes(offline):
     assert "info cuda threads block" in log[1]
     for name in names:
         text = log[f"help {name}"]
+        text = text.partition("\n")[2] if text.startswith(name + ",") else text  # Its aliases.
         assert text.splitlines()[0].endswith(".") and "not documented" not in text, name

@@ -9,9 +9,8 @@ import subprocess
 import time
 
 import pytest
-from test_attach import cudaext
 
-from harness import BROKEN, BUILD, TIMEOUT, program
+from harness import BROKEN, BUILD, TIMEOUT, cudaext, program
 from leftovers import assert_nothing_left, engines_of, wait_until
 
 KILL_ENGINE = (

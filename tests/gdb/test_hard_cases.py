@@ -4,9 +4,8 @@ import json
 import re
 
 import pytest
-from test_attach import cudaext
 
-from harness import DEBUG, LINES, PLAIN, dump, program, stack
+from harness import DEBUG, LINES, PLAIN, cudaext, dump, program, stack
 
 
 def check_overflow(log):

@@ -113,6 +113,16 @@ def test_numba(live):
     assert "30." in log[-1]
 
 
+def test_numbas_launch_is_recorded_with_the_users_line(live):
+    if importlib.util.find_spec("numba") is None:
+        pytest.skip("numba is not installed")
+    log = live.batch(
+        [sys.executable, PROGRAMS / "jit_numba.py"], "cuda break-launch at jit_numba.py:14", "run",
+        "cuda launch-site", "continue",
+    )  # fmt: skip
+    assert "jit_numba.py:14\n      twice[1, 16](a)" in log[2] and "30." in log[-1]
+
+
 def test_triton_breakpoint_and_fault(python):
     log = python("triton", ["jit_triton.py", "fault"], "tbreak gather", "run", "continue")
     assert "[CUDA kernel gather" in log["run"]

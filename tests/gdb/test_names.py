@@ -8,9 +8,8 @@ import shutil
 import time
 
 import pytest
-from test_attach import cudaext
 
-from harness import PROGRAMS, dump, program, stack
+from harness import PROGRAMS, cudaext, dump, program, stack
 
 
 def in_c_locale(debugger):

@@ -1,6 +1,7 @@
 #include "matchers.h"
 #include "query/fault.h"
 #include "query/scan.h"
+#include "query/waits.h"
 #include "support/real_dumps.h"
 #include "symbols/host_abi.h"
 
@@ -90,7 +91,7 @@ TEST(Scan, SplitsAHangIntoSpinnersAndWaiters) {
     EXPECT_EQ(run.block, 2U);
     by_barrier[Reader(run.answer.value(), "the answer").get<u64>()] += run.last - run.first + 1;
   }
-  EXPECT_THAT(by_barrier, ElementsAre(testing::Pair(0, 32), testing::Pair(2, 96)));
+  EXPECT_THAT(by_barrier, ElementsAre(testing::Pair(0, 32), testing::Pair(Wait::kBlock, 96)));
 }
 
 /// The runs as "block:first-last".

@@ -1,7 +1,7 @@
 // The encodings, and the assembly beside them, are nvdisasm's for the programs in tests/programs.
 
 #include "matchers.h"
-#include "sass/instruction.h"
+#include "sass/sync.h"
 
 namespace cudaext::test {
 namespace {
@@ -56,9 +56,28 @@ TEST(Sass, GuardedInstructionIsConditional) {
   EXPECT_TRUE(decode(90, 0x794d, 0x000fea0003800000).unconditional());
 }
 
-TEST(Sass, BarrierHasItsNumber) {
-  EXPECT_EQ(decode(90, 0x7b1d, 0x000fec0000010000).barrier(), 0U);
-  EXPECT_EQ(decode(90, 0x794d, 0x000fea0003800000).barrier(), std::nullopt);
+TEST(Sass, BarrierHasItsNumberAndCount) {
+  const auto operands = [](u64 low, u32 source) {
+    const auto found = block_barrier(decode(90, low, 0x000fec0000010000)).value().with(source);
+    return std::pair(found.number, found.threads);
+  };
+  EXPECT_EQ(operands(0x0000000000007b1d, 7), std::pair(0U, 0U));          // 0x0
+  EXPECT_EQ(operands(0x0081800000007b1d, 7), std::pair(2U, 96U));         // 0x2, 0x60
+  EXPECT_EQ(operands(0x00c000060000791d, 128), std::pair(3U, 128U));      // 0x3, R6
+  EXPECT_EQ(operands(0x000100070000751d, 5), std::pair(5U, 64U));         // R7, 0x40
+  EXPECT_EQ(operands(0x000000040000731d, 0x600009), std::pair(9U, 96U));  // R4, R4
+  EXPECT_FALSE(block_barrier(decode(90, 0x794d, 0x000fea0003800000)));
+}
+
+TEST(Sass, MbarrierIsDecodedOnlyWhereItCanBeOne) {
+  constexpr u64 kOneShort = 0x7ffff800001fffbe;  // From the dump of pipeline_hang.cu.
+  const arch::Mbarrier state = arch::mbarrier(90, kOneShort).value();
+  EXPECT_EQ(std::tuple(state.pending, state.expected, state.bytes, state.phase),
+            std::tuple(1U, 33U, 0U, 0U));
+  for (const u64 word : {u64{0}, ~u64{0}, u64{0xdeadbeefdeadbeee}, u64{0x3f8000003f800000}})
+    EXPECT_FALSE(arch::mbarrier(90, word)) << word;
+  EXPECT_FALSE(arch::mbarrier(86, kOneShort));
+  EXPECT_FALSE(arch::mbarrier(130, kOneShort));
 }
 
 /// An access in the form "load global 4 R4.64+UR4+16 -> R6".

@@ -55,7 +55,9 @@ TEST_F(View, BuiltinsGiveTheThreadsCoordinates) {
   EXPECT_EQ(read<Dim3>(view, host::kBuiltins + 16), (Dim3{1, 0, 0}));
   EXPECT_EQ(read<Dim3>(view, host::kBuiltins + 32), (Dim3{64, 1, 1}));
   EXPECT_EQ(read<Dim3>(view, host::kBuiltins + 48), (Dim3{2, 1, 1}));
-  EXPECT_EQ(read<u32>(view, host::kBuiltins + 64), 32U);
+  EXPECT_EQ(read<Dim3>(view, host::kBuiltins + 64), (Dim3{1, 0, 0}));
+  EXPECT_EQ(read<Dim3>(view, host::kBuiltins + 80), (Dim3{1, 1, 1}));
+  EXPECT_EQ(read<u32>(view, host::kBuiltins + 96), 32U);
 }
 
 TEST_F(View, ReachesParametersGlobalAndSharedMemory) {

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cudaext.coordinates import show
-from cudaext_gdb.core import listings
+from cudaext.report.render import barrier_name, barrier_state
+from cudaext_gdb.core import launch_lists, listings
 from cudaext_gdb.core.filters import Filter
 from cudaext_gdb.core.session import GpuSession
 
@@ -17,6 +18,8 @@ class Column(NamedTuple):
     heading: str | None
     key: str
     value: Callable[[Any], object]
+    #: Tells which rows make it worth showing to people. By default, any.
+    needed_by: Callable[[Any], object] = lambda _: True
 
     def text(self, row: object) -> str:
         value = self.value(row)
@@ -48,16 +51,62 @@ def _file_name(path: str | None) -> str | None:
     return path and path.rpartition("/")[2]
 
 
+def _is_nested(launch: Any) -> bool:
+    return launch.parent is not None
+
+
+def _launch_columns(in_full: bool) -> Sequence[Column]:
+    return (
+        _FOCUS,
+        Column("Kernel", "kernel", lambda it: it.row.kernel),
+        Column("Dev", "device", lambda it: it.row.device),
+        Column("Grid", "grid", lambda it: it.row.grid),
+        Column("Parent-Grid", "parent_grid", lambda it: it.parent, _is_nested),
+        Column(
+            "Status", "status", lambda it: "Active" if it.row.threads else "Sleeping", _is_nested
+        ),
+        Column("GridDim", "gridDim", lambda it: it.row.grid_dim),
+        Column(
+            "ClusterDim" if in_full else None,
+            "clusterDim",
+            lambda it: it.cluster_dim,
+            lambda it: it.cluster_dim,
+        ),
+        Column("BlockDim", "blockDim", lambda it: it.row.block_dim),
+        Column("Shared" if in_full else None, "shared_bytes", lambda it: it.shared_bytes),
+        Column("Blocks", "blocks", lambda it: it.row.blocks),
+        Column("Threads", "threads", lambda it: it.row.threads),
+        Column("Name", "invocation", lambda it: it.row.name),
+    )
+
+
+_CAUSES = {
+    "nobody": "nobody who can arrive", "deadlock": "deadlocked threads",
+    "running": "running threads", "barriers": "other barriers",
+}  # fmt: skip
+
 LISTINGS = {
-    "kernels": Listing("InfoCudaKernelsTable", listings.kernels, (
-        _FOCUS, _KERNEL, _DEVICE,
-        Column("Grid", "grid", lambda row: row.grid),
-        Column(None, "status", lambda _: "Active"),
-        Column("GridDim", "gridDim", lambda row: row.grid_dim),
-        Column("BlockDim", "blockDim", lambda row: row.block_dim),
-        Column("Blocks", "blocks", lambda row: row.blocks),
-        Column("Threads", "threads", lambda row: row.threads),
-        Column("Name", "invocation", lambda row: row.name),
+    "kernels": Listing("InfoCudaKernelsTable", launch_lists.kernels, _launch_columns(False)),
+    "launch trace": Listing("InfoCudaLaunchTraceTable", launch_lists.trace, _launch_columns(True)),
+    "launch children": Listing(
+        "InfoCudaLaunchChildrenTable", launch_lists.children, _launch_columns(True)
+    ),
+    "clusters": Listing("CoalescedInfoCudaClustersTable", listings.clusters, (
+        _FOCUS, _KERNEL,
+        Column("ClusterIdx", "from", lambda row: row.cluster),
+        Column("To-ClusterIdx", "to", lambda row: row.to_cluster),
+        Column("Count", "count", lambda row: row.clusters),
+        Column("ClusterDim", "clusterDim", lambda row: row.cluster_dim),
+    )),
+    "barriers": Listing("InfoCudaBarriersTable", launch_lists.barriers, (
+        _KERNEL,
+        Column("BlockIdx", "blockIdx", lambda row: tuple(row.barrier["block"])),
+        Column("Blocks", "blocks", lambda row: row.barrier["blocks"]),
+        Column(None, "kind", lambda row: row.barrier["kind"]),
+        Column("Barrier", "barrier", lambda row: barrier_name(row.barrier)),
+        Column("Held", "waiting", lambda row: row.barrier["waiting"]),
+        Column("Waits-For", "waits_for", lambda row: _CAUSES[row.barrier["cause"]]),
+        Column("State", "state", lambda row: barrier_state(row.barrier)),
     )),
     "threads": Listing("CoalescedInfoCudaThreadsTable", listings.threads, (
         _FOCUS, _KERNEL,

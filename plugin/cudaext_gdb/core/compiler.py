@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import gdb
 
+from cudaext import small_floats
 from cudaext.arrays import BFLOAT
 from cudaext.expr import bytecode
 from cudaext.expr.bytecode import Code, Unsupported, integer, ops, real, unless
@@ -77,7 +78,8 @@ class Compiler:
         """Return whether it has no float and no reference, so that gdb's own bytecode will do."""
         kind = _named_type(node.word) if node.kind == "cast" else self.object_type(node)
         if kind is not None and (
-            kind.strip_typedefs().code in scalars.REFERENCES or scalars.form_of(kind) in _LOADS
+            kind.strip_typedefs().code in scalars.REFERENCES
+            or scalars.form_of(kind) in scalars.REALS
         ):
             return False
         return node.kind not in ("real", "test") and all(map(self.is_plain, node.operands))
@@ -85,11 +87,11 @@ class Compiler:
     def truth(self, node: Node) -> Code:
         return self._ask(f"! ! {self._truth_text(node)}")
 
-    def value(self, node: Node) -> tuple[Code, bool]:
-        """Return the code, and whether its result is a double rather than an integer."""
+    def value(self, node: Node) -> tuple[Code, int]:
+        """Return the code, and the size of the float that its double stands for, or else 0."""
         if found := self._real(node):
-            return found.code, True
-        return self._ask(self._text(node)), False
+            return found
+        return self._ask(self._text(node)), 0
 
     def address(self, node: Node) -> Code:
         kind = self.object_type(node)
@@ -214,8 +216,10 @@ class Compiler:
             literal = gdb.parse_and_eval(node.word)
             return _Real(real(float(literal)), literal.type.sizeof)
         if (kind := self.object_type(node)) is not None:
-            if (form := scalars.form_of(kind)) not in _LOADS:
+            if (form := scalars.form_of(kind)) not in scalars.REALS:
                 return None
+            if form in small_floats.FORMATS:
+                return _Real(self.address(node) + _small_load(small_floats.FORMATS[form]), 4)
             return _Real(self.address(node) + ops(_LOADS[form]), scalars.plain(kind).sizeof)
         if node.kind == "cast" and (target := _named_type(node.word)).code == gdb.TYPE_CODE_FLT:
             size = target.sizeof
@@ -250,6 +254,21 @@ class Compiler:
         code += unless(self._ask(f"{text} < 0") + unless(_GIVE_UP))
         code += ops("dup") + integer(2**53) + ops("add") + integer(2**54) + ops("less_unsigned")
         return _rounded(code + unless(_GIVE_UP) + ops("from_integer"), size)
+
+
+def _small_load(form: small_floats.Format) -> Code:
+    """Move a byte's fields to where a bfloat16 has them, and scale that."""
+    code = ops("ref8 dup") + integer((1 << form.sign_bit) - 1) + ops("bit_and")
+    code += integer(7 - form.fraction_bits) + ops("lsh")
+    if form.signed:
+        code += [bytecode.Op("pick", 1)] + integer(1 << form.sign_bit) + ops("bit_and")
+        code += integer(15 - form.sign_bit) + ops("lsh bit_or")
+    code += ops("from_bfloat") + real(2.0 ** (127 - form.bias)) + ops("float_mul")
+    for byte, value in form.special:
+        code += (
+            [bytecode.Op("pick", 1)] + integer(byte) + ops("sub") + unless(ops("pop") + real(value))
+        )
+    return code + ops("swap pop")
 
 
 def _rounded(code: Code, size: int) -> Code:

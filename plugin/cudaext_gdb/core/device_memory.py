@@ -74,6 +74,8 @@ class DeviceArray:
         while kind.code == gdb.TYPE_CODE_ARRAY:
             shape.append(kind.sizeof // kind.target().sizeof)
             kind = scalars.plain(kind.target())
+        if (small := scalars.small_reals(kind)) and small[1] > 1:
+            return small[0], (*shape, small[1])
         if (form := scalars.form_of(kind)) is None:
             raise gdb.GdbError(f'"{kind}" is not a number. Cast the pointer, as in "(float*)p".')
         return form, tuple(shape)

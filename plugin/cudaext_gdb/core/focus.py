@@ -22,10 +22,15 @@ class Position(NamedTuple):
     thread: Dim3
     lane: _native.Lane
 
+    @property
+    def cluster(self) -> Dim3:
+        return self.grid.cluster_of(self.block)
+
     def coordinates(self) -> dict[str, int | Dim3]:
         lane = self.lane
         return {
             "grid": self.grid.id,
+            **({"cluster": self.cluster} if self.grid.clustered else {}),
             "block": self.block,
             "thread": self.thread,
             "device": lane.device,
@@ -61,6 +66,13 @@ def position(session: GpuSession) -> Position | None:
     return locate(session, *found) if found else None
 
 
+def require_clusters(session: GpuSession) -> None:
+    if not any(kernel.grid.clustered for kernel in session.require().kernels()):
+        raise gdb.GdbError(
+            "No kernel on the GPU was launched in clusters, which need sm_90 and up."
+        )
+
+
 def parse(text: str) -> Selection:
     """Read focus words, whose numbers may be convenience variables."""
     return parse_selection(
@@ -74,13 +86,14 @@ def make_filter(session: GpuSession, selection: Selection) -> _native.Filter:
     if None in selection.values():
         if (now := position(session)) is None:
             raise gdb.GdbError("No GPU thread is in focus, so each word needs a number.")
-        own = now.coordinates()
+        own = {**now.coordinates(), "cluster": now.cluster}
         if "kernel" in selection and selection["kernel"] is None:
             selection["grid"] = selection.pop("kernel")
         # A block is one of a grid, and a warp one of an SM.
         for word, outer in (
             ("thread", "block"),
             ("block", "grid"),
+            ("cluster", "grid"),
             ("lane", "warp"),
             ("warp", "sm"),
             ("sm", "device"),
@@ -106,9 +119,13 @@ def find(session: GpuSession, selection: Selection) -> _native.Lane:
     """Return the thread that `selection` names, taking what it leaves out from the focus."""
     now = position(session)
     physical = selection.keys() & {"sm", "warp", "lane"}
+    order: tuple[str, ...]
     order = ("device", "sm", "warp", "lane") if physical else ("device", "grid", "block", "thread")
     given = {"grid", "device"} | selection.keys() if "kernel" in selection else selection.keys()
     kept = [word for word in order if word not in given] if now else []
+    if "cluster" in given and not physical:  # It says where to look for the block.
+        order = ("device", "grid", "cluster", "block", "thread")
+        kept = [word for word in kept if word != "block"]
     innermost = max((order.index(word) for word in given if word in order), default=-1)
     # What is inside the given words may give way, if that thread is not there. What is around
     # them may not: `cuda thread 5` never means another block's.

@@ -14,7 +14,7 @@ from cudaext_gdb.gdbx.hidden import Action, Hook
 from cudaext_gdb.gdbx.hooks import Hooks
 from cudaext_gdb.gdbx.selection import select_inferior, selection_kept
 
-_LIBRARIES = r"ld-|libc[.-]|libcuda\.so|libnvrtc[.-](?!builtins)"
+_LIBRARIES = r"ld-|libc[.-]|libcuda\.so|libcudaext-recorder|libnvrtc[.-](?!builtins)"
 _DRIVER_THREAD = re.compile(rb"cuda[0-9a-f]{11}\n")
 
 
@@ -92,6 +92,6 @@ class HostProcess:
 
 
 def _belongs(function: str, library: Library) -> bool:
-    prefixes = {"_dl_": "ld-", "cu": "libcuda.", "nvrtc": "libnvrtc"}
+    prefixes = {"_dl_": "ld-", "cudaext_": "libcudaext-", "cu": "libcuda.", "nvrtc": "libnvrtc"}
     wanted = next((it for start, it in prefixes.items() if function.startswith(start)), None)
     return os.path.basename(library.path).startswith(wanted or ("libc.", "libc-"))

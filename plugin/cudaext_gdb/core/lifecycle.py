@@ -66,6 +66,10 @@ def _actions(registry: Registry, host: HostProcess) -> dict[str, Action]:
     if host.libcuda:
         actions["cuInit"] = lambda: _on_cuda_init(registry, host)
         actions["exit"] = actions["_exit"] = lambda: _on_program_exit(registry.current(), host)
+    if registry.launch_line:
+        from cudaext_gdb.core import launch_line
+
+        actions |= launch_line.actions(registry, host)
     # A job that meets one of these as its debugger dies goes with it, and they can be frequent.
     if not host.attached or _is_wanted(registry):
         actions["nvrtcCreateProgram"] = lambda: registry.sources.on_nvrtc_program(host.pid)
@@ -86,7 +90,11 @@ def _guard(registry: Registry, host: HostProcess) -> None:
 
 
 def _is_wanted(registry: Registry) -> bool:
-    return registry.launch_breaks != "none" or breakpoints.wants_gpu(registry)
+    return (
+        registry.launch_breaks != "none"
+        or bool(registry.launch_line)
+        or breakpoints.wants_gpu(registry)
+    )
 
 
 def adopt(registry: Registry) -> None:

@@ -73,7 +73,7 @@ class _View:
     def locator(self) -> Callable[[_native.Warp, int], rows.Code]:
         """Return what gives a lane's place. Its PC will not do: a warp drifts past its fault."""
         whole_warps = _native.Filter()
-        for word in ("device", "sm", "warp", "grid", "block"):
+        for word in ("device", "sm", "warp", "grid", "cluster", "block"):
             setattr(whole_warps, word, getattr(self.filter, word))
         runs = sorted(self.runs(whole_warps))
 
@@ -148,21 +148,49 @@ def threads(session: GpuSession, wanted: Filter) -> list[rows.Threads]:
     return result
 
 
+def _stretches(places: set[tuple[int, int]]) -> list[list[int]]:
+    """Merge (kernel number, index) into the number, a first index and a last."""
+    merged: list[list[int]] = []
+    for number, index in sorted(places):
+        if merged and merged[-1][0] == number and merged[-1][2] == index - 1:
+            merged[-1][2] = index
+        else:
+            merged.append([number, index, index])
+    return merged
+
+
 def blocks(session: GpuSession, wanted: Filter) -> list[rows.Blocks]:
     view = _View(session, wanted)
-    merged: list[list[int]] = []
-    for number, block in sorted({run[:2] for run in view.runs(view.filter)}):
-        if merged and merged[-1][0] == number and merged[-1][2] == block - 1:
-            merged[-1][2] = block
-        else:
-            merged.append([number, block, block])
     here = view.focus_index()
     result = []
-    for number, first, last in merged:
+    for number, first, last in _stretches({run[:2] for run in view.runs(view.filter)}):
         shape = view.kernels[number].grid.size
         focused = here is not None and here[0] == number and first <= here[1] <= last
         ends = unflatten(first, shape), unflatten(last, shape)
         result.append(rows.Blocks(focused, number, *ends, last - first + 1))
+    return result
+
+
+def clusters(session: GpuSession, wanted: Filter) -> list[rows.Clusters]:
+    focus.require_clusters(session)
+    view = _View(session, wanted)
+
+    def index(device: int, grid_id: int, block: Dim3) -> tuple[int, int]:
+        number, grid = view.grids[device, grid_id]
+        return number, _flatten(grid.cluster_of(block), grid.cluster_of(grid.size))
+
+    now = view.now
+    here = index(now.grid.device, now.grid.id, now.block) if now and view.focus_index() else None
+    result = []
+    resident = {index(warp.leader.device, warp.grid, warp.block) for warp, _ in view.warps()}
+    for number, first, last in _stretches(resident):
+        if (grid := view.kernels[number].grid).clustered:
+            focused = here is not None and here[0] == number and first <= here[1] <= last
+            shape = grid.cluster_of(grid.size)
+            ends = unflatten(first, shape), unflatten(last, shape)
+            result.append(
+                rows.Clusters(focused, number, *ends, last - first + 1, grid.cluster_size)
+            )
     return result
 
 

@@ -84,7 +84,7 @@ class Registry(Shared):
 
     def break_on_launch(self, which: str) -> None:
         _native.check_launch_breaks(which)
-        self.launch_breaks = which
+        self.launch_breaks, self.launch_line = which, None
         self.configure()
         for session in self.sessions:
             if session.state == "dormant" and which != "none":

@@ -6,6 +6,7 @@ which changes as kernels come and go. None is a fact that is not known.
 
 from typing import Literal, NamedTuple
 
+from cudaext import report
 from cudaext.coordinates import Dim3
 
 
@@ -53,6 +54,37 @@ class Blocks(NamedTuple):
     block: Dim3
     to_block: Dim3
     blocks: int
+
+
+class Clusters(NamedTuple):
+    """Consecutive resident clusters of one kernel."""
+
+    focused: bool
+    kernel: int
+    cluster: Dim3
+    to_cluster: Dim3
+    clusters: int
+    cluster_dim: Dim3
+
+
+class Launch(NamedTuple):
+    """A kernel, and how it was launched. `parent` is a grid's id."""
+
+    row: Kernel
+    parent: int | None
+    cluster_dim: Dim3 | None
+    shared_bytes: int | None
+
+    @property
+    def focused(self) -> bool:
+        return self.row.focused
+
+
+class Barrier(NamedTuple):
+    """A barrier that holds threads, in one block or in several that are in the same state."""
+
+    kernel: int
+    barrier: report.Barrier
 
 
 class Warp(NamedTuple):

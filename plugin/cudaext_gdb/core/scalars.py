@@ -1,20 +1,28 @@
 """Which kind of number a gdb type holds."""
 
+import re
+from collections.abc import Sequence
+
 import gdb
 
-from cudaext import arrays
+from cudaext import arrays, small_floats
 
 REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 INTEGERS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_BOOL)
-REALS = ("f2", "f4", "f8", arrays.BFLOAT)
-#: Two-byte floats, which gdb may know only as structs.
-_SHORT_REALS = {
-    **dict.fromkeys(("__half", "__half_raw", "_Float16", "c10::Half", "cutlass::half_t"), "f2"),
-    **dict.fromkeys(
-        ("__nv_bfloat16", "__nv_bfloat16_raw", "__bf16", "c10::BFloat16", "cutlass::bfloat16_t"),
-        arrays.BFLOAT,
+REALS = ("f2", "f4", "f8", *arrays.WIDENED)
+#: Two-byte floats, which gdb may know only as structs. nvcc leaves namespaces out of GPU code.
+_SHORT = {
+    "f2": re.compile(r"__half(_raw)?|_Float16|(c10::)?Half|(cutlass::)?half_t"),
+    arrays.BFLOAT: re.compile(
+        r"__nv_bfloat16(_raw)?|__bf16|(c10::)?BFloat16|(cutlass::)?bfloat16_t"
     ),
 }
+#: CUDA's, PyTorch's and CUTLASS's, with the format and any count in their names.
+_TINY = re.compile(
+    r"__nv_fp[864](?:x(?P<count>[24]))?_(?P<a>e\dm\d)"
+    r"|(?:c10::)?Float8_(?P<b>e\dm\d(?:fnuz)?)(?:fnu?)?"
+    r"|(?:cutlass::)?float_(?:u(?=e8))?(?P<c>e4m3|e5m2|e8m0)_t"
+)
 
 
 def plain(kind: gdb.Type) -> gdb.Type:
@@ -36,11 +44,32 @@ def address(value: gdb.Value) -> int | None:
     return int(value.address)
 
 
+def small_reals(kind: gdb.Type) -> tuple[str, int] | None:
+    """Return the format of a small float, or of a pack of them, and how many there are."""
+    name = (kind := plain(kind)).name or ""
+    if kind.code == gdb.TYPE_CODE_STRUCT and not name.startswith("__"):
+        # A program's own type can have the same name.
+        members = [field.name for field in kind.fields() if hasattr(field, "bitpos")]
+        if members not in (["x"], ["storage"]) and not any(
+            it.is_base_class for it in kind.fields()
+        ):
+            return None
+    for short, names in _SHORT.items():
+        if kind.sizeof == 2 and names.fullmatch(name):
+            return short, 1
+    if not (found := _TINY.fullmatch(name)):
+        return None
+    form, count = found["a"] or found["b"] or found["c"], int(found["count"] or 1)
+    if form == "e2m1" and count == 2 * kind.sizeof:
+        return small_floats.NIBBLES, count
+    return (form, count) if form in small_floats.FORMATS and count == kind.sizeof else None
+
+
 def form_of(kind: gdb.Type) -> str | None:
     """Return one of `arrays.FORMATS`, or None if this is not a number."""
     kind = plain(kind)
-    if kind.sizeof == 2 and kind.name in _SHORT_REALS:
-        return _SHORT_REALS[kind.name]
+    if small := small_reals(kind):
+        return small[0] if small[1] == 1 else None
     if kind.code == gdb.TYPE_CODE_FLT and kind.sizeof > 2:
         form = f"f{kind.sizeof}"
     elif kind.code == gdb.TYPE_CODE_BOOL:
@@ -62,6 +91,12 @@ def real(value: gdb.Value) -> float:
         raise gdb.GdbError(f'Expected a number, not a value of type "{value.type}".')
     if form not in REALS:
         return float(int(value))
+    return unpacked(value, form)[0]
+
+
+def unpacked(value: gdb.Value, form: str) -> Sequence[float]:
+    """Return the numbers in a struct of small floats. Its one member holds their bits."""
+    size = plain(value.type).sizeof
     while plain(value.type).code == gdb.TYPE_CODE_STRUCT:
         value = value[next(f for f in plain(value.type).fields() if hasattr(f, "bitpos"))]
-    return arrays.decode((int(value) & 0xFFFF).to_bytes(2, "little"), form)[0]
+    return arrays.decode((int(value) % (1 << 8 * size)).to_bytes(size, "little"), form)

@@ -3,8 +3,7 @@
 import itertools
 import os
 
-#: Waits in the background for gdb's end of a pipe to close.
-_JANITOR = 'cd /; trap "" HUP INT TERM; (read -r _ <&9; rm -rf -- "$0") & exit'
+from cudaext import janitor
 
 
 class Scratch:
@@ -22,7 +21,7 @@ class Scratch:
             path = os.path.join(parent, "cudaext-" + os.urandom(8).hex())
             os.mkdir(path, 0o700)
             self._path = path
-            _start_janitor(path)
+            janitor.start(path)
         elif not os.path.isdir(self._path):
             os.makedirs(self._path, 0o700)
         return self._path
@@ -45,19 +44,3 @@ class Scratch:
             import shutil
 
             shutil.rmtree(self._path, ignore_errors=True)
-
-
-def _start_janitor(path: str) -> None:
-    reading, _kept_open = os.pipe()
-    files = [
-        (os.POSIX_SPAWN_DUP2, reading, 9),
-        *((os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)),
-    ]
-    try:
-        line = ["sh", "-c", _JANITOR, path]
-        shell = os.posix_spawn(
-            "/bin/sh", line, {"PATH": os.defpath}, file_actions=files, setpgroup=0
-        )
-        os.waitpid(shell, 0)
-    finally:
-        os.close(reading)

@@ -33,6 +33,8 @@ class GpuSession:
         #: The host thread that the user was last in.
         self.host_thread: gdb.InferiorThread | None = None
         self.dump_path = ""
+        #: The launches that were recorded of the process that was dumped.
+        self.dump_ring = ""
         #: Of a dump that is read in place, when it was opened.
         self.dump_status: os.stat_result | None = None
         #: The symbol files of modules that the GPU inferior has, and those that only made gdb look.
@@ -181,6 +183,12 @@ class GpuSession:
         if self.gpu_thread().is_running():
             raise gdb.GdbError('The GPU is running. Stop it with Ctrl-C or "interrupt -a".')
         return self.engine
+
+    def require_gpu_frame(self) -> _native.Engine:
+        engine = self.require()
+        if not self.on_gpu():
+            raise gdb.GdbError('A host thread is selected. "cuda thread 0" selects a GPU thread.')
+        return engine
 
     def shut_down(self) -> None:
         self._engine = None

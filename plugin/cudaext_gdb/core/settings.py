@@ -46,6 +46,12 @@ class Settings:
             "cuda launch-site" needs that, and it slows every launch. auto: only if the executable
             itself has GPU code, so not under Python.""",
         )  # fmt: skip
+        self.record_launches = Setting(
+            "cuda record-launches", gdb.PARAM_BOOLEAN, False,
+            """whether launches are recorded with their Python frames, from the next run on.
+            "cuda launches" and "cuda break-launch at" need that. It adds a library to the
+            program's LD_PRELOAD.""",
+        )  # fmt: skip
 
     @property
     def timeout(self) -> int:

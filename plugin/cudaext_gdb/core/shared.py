@@ -34,6 +34,8 @@ class Shared:
         self.known: dict[int, Known] = {}
         self.gpus: list[gdb.Inferior] = []
         self.launch_breaks = "none"
+        #: The file and line of "cuda break-launch at".
+        self.launch_line: tuple[str, int] | None = None
         self.trace_file = ""
         #: Whether there is a software watchpoint.
         self.watching = False

@@ -4,7 +4,7 @@ import functools
 
 import gdb
 
-from cudaext.coordinates import WORDS, Selection
+from cudaext.coordinates import SPATIAL, WORDS, Selection
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.define import refuse_arguments
@@ -15,6 +15,8 @@ def _move(word: str, session: GpuSession, argument: str) -> None:
 
     selection = focus.parse(f"{word} {argument}")
     session.require()
+    if "cluster" in selection:
+        focus.require_clusters(session)
     given: Selection = {name: value for name, value in selection.items() if value is not None}
     if given:
         focus.move(session, focus.find(session, given))
@@ -37,8 +39,8 @@ def _host(session: GpuSession, argument: str) -> None:
 def register(registry: Registry) -> None:
     for word in WORDS:
         text = f"""Show the GPU focus, or move it to another {word}.
-        Usage: cuda {word} [{"N | (X,Y,Z)" if word in ("block", "thread") else "N"}] [WORD VALUE]...
-        The words kernel, grid, block, thread, device, sm, warp and lane combine, as in
+        Usage: cuda {word} [{"N | (X,Y,Z)" if word in SPATIAL else "N"}] [WORD VALUE]...
+        The words kernel, grid, cluster, block, thread, device, sm, warp and lane combine, as in
         "cuda block 3 thread (8,1)". What is left out stays as it is, where it can."""
         registry.command(f"cuda {word}", functools.partial(_move, word), lambda: WORDS, text=text)
     registry.command("cuda host", _host)

@@ -14,9 +14,7 @@ FILES = ("R", "P", "UR", "UP")
 
 
 def _read(session: GpuSession, file: str) -> list[int | None]:
-    engine = session.require()
-    if not session.on_gpu():
-        raise gdb.GdbError('A host thread is selected. "cuda thread 0" selects a GPU thread.')
+    engine = session.require_gpu_frame()
     return engine.registers(int(gdb.selected_frame().read_register("sp")), FILES.index(file))
 
 

@@ -10,8 +10,9 @@ import gdb
 
 from cudaext.batch import processes
 from cudaext.batch.job import Job
+from cudaext.launches import matching, ring
 from cudaext.report import Report, Source, new_report
-from cudaext_gdb.core import dumps, process, reporting
+from cudaext_gdb.core import dumps, launch_sites, process, reporting
 from cudaext_gdb.gdbx.quoting import one_line
 from cudaext_gdb.gdbx.selection import select_inferior
 from cudaext_gdb.instance import registry
@@ -37,9 +38,11 @@ def main() -> None:
     if request["action"] == "run":
         _Run(job).finish()
     elif request["action"] == "attach":
-        _attach(job, request["pid"])
+        _attach(job, request["pid"], request["host_only"])
+    elif request["action"] == "launches":
+        _list_launches(job, request["ring"])
     else:
-        _read_dump(job, request["path"])
+        _read_dump(job, request["path"], request["ring"])
 
 
 def _failure(source: Source, error: str) -> Report:
@@ -55,21 +58,31 @@ def _save(job: Job, report: Report) -> None:
     job.result.put(json.dumps(report))
 
 
-def _read_dump(job: Job, path: str) -> None:
+def _list_launches(job: Job, path: str) -> None:
+    report = new_report("live")
+    if recorded := ring.load(path):
+        report["launches"] = launch_sites.unfinished(registry.current(), recorded)
+        report["notes"] = matching.notes(recorded)
+    job.result.put(json.dumps(report))
+
+
+def _read_dump(job: Job, path: str, ring_path: str) -> None:
     try:
         dumps.open_dump(registry, path)
     except gdb.GdbError as error:
         job.refused.put()
         job.result.put(json.dumps(_failure("dump", str(error))))
     else:
+        registry.current().dump_ring = ring_path
         _save(job, reporting.collect(registry.current()))
 
 
-def _attach(job: Job, pid: int) -> None:
+def _attach(job: Job, pid: int, host_only: bool) -> None:
     host = gdb.selected_inferior()
     try:
+        gdb.set_parameter("cuda engage", "on-demand" if host_only else "always")
         gdb.execute(f"attach {pid}")
-        report = reporting.collect(registry.current())
+        report = reporting.collect(registry.current(), with_gpu=not host_only)
         if report["fault"]:
             report["fault"]["details"].append(
                 "The process is ended: it would have gone on as if there had been no fault."
@@ -82,13 +95,6 @@ def _attach(job: Job, pid: int) -> None:
             select_inferior(host)
             gdb.execute("detach")
     job.done.put()
-
-
-def _signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"SIG{number}"
 
 
 class _Run:
@@ -172,7 +178,7 @@ class _Run:
                 thread.switch()
             # gdb keeps these two for itself unless told otherwise.
             kept = number in (signal.SIGINT, signal.SIGTRAP)
-            command = f"signal {_signal_name(number)}" if number and kept else "continue"
+            command = f"signal {processes.signal_name(number)}" if number and kept else "continue"
             self._job.busy.clear()
 
     def _resume(self, command: str) -> None:
@@ -204,7 +210,7 @@ class _Run:
         return True
 
     def _hold(self, report: Report, number: int) -> None:
-        report["outcome"], report["signal"] = "program-failure", _signal_name(number)
+        report["outcome"], report["signal"] = "program-failure", processes.signal_name(number)
         self._last_moment = report
         _save(self._job, report)
 
@@ -214,7 +220,7 @@ class _Run:
             number = gdb.convenience_variable("_exitsignal")
             if number is None:
                 return _failure("live", "gdb did not see how the program ended.")
-            report["signal"] = _signal_name(int(number))
+            report["signal"] = processes.signal_name(int(number))
             if self._last_moment and self._last_moment["signal"] == report["signal"]:
                 report = self._last_moment
         report["exit_code"] = self._exit_code

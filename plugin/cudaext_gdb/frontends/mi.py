@@ -3,7 +3,10 @@
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.gdbx.define import MiCommand
 
-_LISTS = "kernels threads blocks warps lanes sms devices contexts modules"
+_LISTS = (
+    "kernels threads blocks warps lanes sms devices contexts modules clusters barriers "
+    "launch-trace launch-children"
+)
 
 
 def register(registry: Registry) -> None:
@@ -16,6 +19,6 @@ def register(registry: Registry) -> None:
         MiCommand(name, body)
 
     for subject in _LISTS.split():
-        define(f"-cuda-info-{subject}", "info", subject)
+        define(f"-cuda-info-{subject}", "info", subject.replace("-", " "))
     define("-cuda-focus-query", "focus_query")
     define("-cuda-focus-switch", "focus_switch")

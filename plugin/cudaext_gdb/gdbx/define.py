@@ -57,6 +57,10 @@ def prefix_command(name: str, text: str, noun: str = "command") -> None:
     Command(name, body, text=text, prefix=True)
 
 
+def abbreviate(short: str, last_word: str) -> None:
+    gdb.execute(f"alias -a {short} = {short.rpartition(' ')[0]} {last_word}")
+
+
 def refuse_arguments(name: str, argument: str) -> None:
     if argument:
         raise gdb.GdbError(f'"{name}" takes no argument.')

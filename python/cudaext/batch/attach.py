@@ -9,7 +9,7 @@ from cudaext.batch.launcher import ENDING_SIGNALS, Gdb, Interrupted, UsageError,
 from cudaext.report import Report, rank_in
 
 
-def attach(pid: int, *, gdb: str, timeout: float, grace: float) -> Report:
+def attach(pid: int, *, gdb: str, timeout: float, grace: float, host_only: bool = False) -> Report:
     """Attach, report and detach. After `timeout`, gdb has `grace` seconds to let go."""
     target = processes.find(pid)
     before = target.status() if target else None
@@ -24,7 +24,7 @@ def attach(pid: int, *, gdb: str, timeout: float, grace: float) -> Report:
 
     with held(ENDING_SIGNALS) as watched, Gdb(gdb, watched) as debugger:
         try:
-            debugger.start({"action": "attach", "pid": pid})
+            debugger.start({"action": "attach", "pid": pid, "host_only": host_only})
             received = debugger.wait_for_end(timeout)
             gave_up = debugger.running
             if gave_up:

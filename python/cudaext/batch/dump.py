@@ -5,12 +5,13 @@ import time
 from collections.abc import Collection
 
 from cudaext import inputs
+from cudaext.batch.job import Request
 from cudaext.batch.launcher import ENDING_SIGNALS, Gdb, Interrupted, held
 from cudaext.report import Report, ReportError
 from cudaext.report.file import read
 
 
-def examine(path: str, *, gdb: str, timeout: float) -> Report:
+def examine(path: str, *, gdb: str, timeout: float, ring: str = "") -> Report:
     """Raises ReportError if the file is neither."""
     deadline = time.monotonic() + timeout
     watched: Collection[signal.Signals] = ()
@@ -30,7 +31,9 @@ def examine(path: str, *, gdb: str, timeout: float) -> Report:
                 Gdb(gdb, watched) as debugger,
                 file.dump_path(debugger.scratch) as plain,
             ):
-                report = _ask_gdb(debugger, plain, timeout)
+                report = _ask_gdb(
+                    debugger, {"action": "dump", "path": plain, "ring": ring}, timeout
+                )
     except inputs.InputError as error:
         raise ReportError(path, str(error)) from None
     # The rank in our environment is not that of the process that was dumped.
@@ -38,8 +41,14 @@ def examine(path: str, *, gdb: str, timeout: float) -> Report:
     return report
 
 
-def _ask_gdb(debugger: Gdb, path: str, timeout: float) -> Report:
-    debugger.start({"action": "dump", "path": path})
+def unfinished_launches(ring: str, *, gdb: str, timeout: float) -> Report:
+    """Return a report that has only those of a process that has ended. gdb names native frames."""
+    with held(ENDING_SIGNALS) as watched, Gdb(gdb, watched) as debugger:
+        return _ask_gdb(debugger, {"action": "launches", "ring": ring}, timeout)
+
+
+def _ask_gdb(debugger: Gdb, request: Request, timeout: float) -> Report:
+    debugger.start(request)
     if received := debugger.wait_for_end(timeout):
         raise Interrupted(received)
     report = debugger.result()
@@ -49,5 +58,5 @@ def _ask_gdb(debugger: Gdb, path: str, timeout: float) -> Report:
     elif report is None:
         report = debugger.failure("dump")
     elif debugger.job.refused:
-        raise inputs.InputError((report["error"] or "").split(f'{path}": ')[-1])
+        raise inputs.InputError((report["error"] or "").split(request["path"] + '": ')[-1])
     return report

@@ -13,9 +13,12 @@ _SLOTS = ("request", "log", "program", "stop", "look", "pid", "busy", "result", 
 
 
 class Request(TypedDict, total=False):
-    action: Literal["run", "attach", "dump"]
+    action: Literal["run", "attach", "dump", "launches"]
     pid: int
+    host_only: bool
     path: str
+    #: The path of a process's recorded launches.
+    ring: str
 
 
 class Slot:

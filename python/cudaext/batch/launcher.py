@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cudaext.batch import processes
@@ -73,13 +73,30 @@ def plugin_path() -> Path:
     return checkout if checkout.is_file() and not installed.is_file() else installed
 
 
-def _scratch() -> str | None:
-    """Make a directory in TMPDIR or, if that is full or gone, where there is room."""
-    for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp")):
+def scratch(parents: Sequence[str] = (), room: int = _SCRATCH_BYTES) -> str | None:
+    """Make a directory in the first of `parents`, TMPDIR and the usual places that has room."""
+    for parent in filter(
+        None, (*parents, os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp")
+    ):
         with contextlib.suppress(OSError):
-            if shutil.disk_usage(parent).free >= _SCRATCH_BYTES:
-                return tempfile.mkdtemp(prefix="cudaext-", dir=parent)
+            if shutil.disk_usage(parent).free >= room:
+                return os.path.abspath(tempfile.mkdtemp(prefix="cudaext-", dir=parent))
     return None
+
+
+def adopt_orphans() -> None:
+    """Orphans become our children, so everything that we have started can be found."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def kill_descendants(sparing: Collection[processes.Process], reap: Callable[[], object]) -> None:
+    """SIGCHLD must be held. Gives up on a process that is stuck in the driver."""
+    deadline = time.monotonic() + _KILL_SECONDS
+    while (ours := processes.descendants(sparing)) and time.monotonic() < deadline:
+        for process in ours:
+            process.send(signal.SIGKILL)
+        signal.sigtimedwait({signal.SIGCHLD}, 0.02)
+        reap()
 
 
 @contextlib.contextmanager
@@ -112,11 +129,10 @@ class Gdb:
 
     def __enter__(self) -> "Gdb":
         self._prctl = ctypes.CDLL(None).prctl
-        # Orphans become our children, so everything that we started can be found.
-        self._prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        adopt_orphans()
         # A shell that ran `cudaext ... 2> >(tee log)` has left us a child that is not ours.
         self._inherited = set(processes.descendants())
-        self.job, self.scratch = Job.create(), _scratch()
+        self.job, self.scratch = Job.create(), scratch()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
         return self
@@ -204,15 +220,9 @@ class Gdb:
             process.send(signal.SIGTERM)
 
     def kill(self) -> None:
-        """End gdb and all that it started. Gives up on a process that is stuck in the driver."""
-        if self.spare_orphans and not self.running:
-            return
-        deadline = time.monotonic() + _KILL_SECONDS
-        while (ours := processes.descendants(self._inherited)) and time.monotonic() < deadline:
-            for process in ours:
-                process.send(signal.SIGKILL)
-            signal.sigtimedwait({signal.SIGCHLD}, 0.02)
-            self._reap()
+        """End gdb and all that it started."""
+        if self.running or not self.spare_orphans:
+            kill_descendants(self._inherited, self._reap)
 
     def result(self) -> Report | None:
         """Return the last report that gdb saved."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
@@ -63,6 +64,19 @@ def environment(pid: int) -> list[tuple[str, str]]:
     with open(f"/proc/{pid}/environ", "rb") as stream:
         entries = [entry.partition("=") for entry in stream.read().decode("latin-1").split("\0")]
     return [(name, value) for name, equals, value in entries if name and equals]
+
+
+def has_driver(pid: int) -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps:
+        return b"/libcuda.so" in maps.read()
+    return False
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"
 
 
 def survives(pid: int, number: int) -> bool:

@@ -5,6 +5,7 @@ from cudaext.report.schema import (
     RANK_VARIABLES,
     SCHEMA,
     VERSION,
+    Barrier,
     Certainty,
     Dim3,
     Fault,
@@ -23,7 +24,7 @@ from cudaext.report.schema import (
 )  # fmt: skip
 
 __all__ = [
-    "RANK_VARIABLES", "SCHEMA", "VERSION", "Certainty", "Dim3", "Fault", "Frame", "Group",
-    "HostGroup", "Kernel", "Outcome", "Range", "Report", "ReportError", "Source", "State", "load",
-    "new_report", "rank_in", "save",
+    "RANK_VARIABLES", "SCHEMA", "VERSION", "Barrier", "Certainty", "Dim3", "Fault", "Frame",
+    "Group", "HostGroup", "Kernel", "Outcome", "Range", "Report", "ReportError", "Source", "State",
+    "load", "new_report", "rank_in", "save",
 ]  # fmt: skip

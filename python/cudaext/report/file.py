@@ -77,7 +77,9 @@ def _checked(document: Any, path: Path) -> Report:
     report = cast(Report, document)
     for number, kernel in enumerate(report["kernels"]):
         groups = kernel["groups"]
-        if any(not 0 <= index < len(groups) for group in groups for index in group["waits_for"]):
+        lists = [group["waits_for"] for group in groups]
+        lists += (it["groups"] + it["waits_for"] for it in kernel.get("barriers", ()))
+        if any(not 0 <= index < len(groups) for indices in lists for index in indices):
             raise ReportError(
                 path, f"damaged report: a waits_for in kernels[{number}] names no group"
             )

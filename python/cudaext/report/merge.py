@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Final, TypedDict
 
+from cudaext.report.frames import own_frame
 from cudaext.report.render import (
     MAX_NUMBERS,
     format_frame,
@@ -12,7 +13,7 @@ from cudaext.report.render import (
     format_runs,
     render,
 )
-from cudaext.report.schema import MERGED_SCHEMA, Frame, Outcome, Report
+from cudaext.report.schema import MERGED_SCHEMA, Frame, HostGroup, Outcome, Report
 from cudaext.text import plural, printable
 
 VERSION: Final = 1
@@ -71,6 +72,18 @@ class Merger:
         return Merged(schema=MERGED_SCHEMA, version=VERSION, groups=groups)
 
 
+def merge_job(reports: Sequence[Report]) -> Merged:
+    """Merge the reports of one job's processes. If the first has a fault, its group leads."""
+    merger = Merger()
+    for report in reports:
+        merger.add(f"process {report['pid']}", report)
+    merged = merger.merged()
+    if reports[0]["outcome"] == "gpu-fault":
+        first = reports[0]["pid"]
+        merged["groups"].sort(key=lambda group: all(it["pid"] != first for it in group["members"]))
+    return merged
+
+
 def render_merged(merged: Merged) -> str:
     """Return a line for each group, then each group's report."""
     groups = merged["groups"]
@@ -113,18 +126,26 @@ def _state(report: Report) -> Hashable:
         for kernel in report["kernels"]
     )
     ending = report["outcome"], report["exit_code"], report["signal"]
-    return ending, place, kernels, _stack(_main_stack(report))
+    launches = report.get("launches")
+    sites = tuple(_stack(site["frames"]) for site in launches["sites"]) if launches else ()
+    return ending, place, sites, kernels, _stack(_main_stack(report)), _stack(_main_python(report))
 
 
 def _stack(frames: Sequence[Frame]) -> Hashable:
     return tuple((frame["function"], frame["file"], frame["line"]) for frame in frames)
 
 
+def _main_thread(report: Report) -> HostGroup:
+    groups = (group for group in report["host_threads"] if group["threads"])
+    return min(groups, key=lambda it: min(it["threads"]), default=HostGroup(threads=[], frames=[]))
+
+
+def _main_python(report: Report) -> list[Frame]:
+    return _main_thread(report).get("python", [])
+
+
 def _main_stack(report: Report) -> list[Frame]:
-    groups = [group for group in report["host_threads"] if group["threads"]]
-    if not groups:
-        return []
-    frames = min(groups, key=lambda group: min(group["threads"]))["frames"]
+    frames = _main_thread(report)["frames"]
     # A thread that waits for the GPU spins, so it is somewhere else inside the call each time.
     for level in reversed(range(len(frames))):
         if _CUDA_CALL.match(frames[level]["function"] or "") and not frames[level]["line"]:
@@ -154,7 +175,10 @@ def _missing_ranks(members: Sequence[Member]) -> str:
 def _gist(report: Report) -> str:
     if fault := report["fault"]:
         where = format_frame(fault["frames"][0]) if fault["frames"] else fault["kernel"]
-        return printable(f"GPU fault, {fault['name']}" + (f" in {where}" if where else ""))
+        text = f"GPU fault, {fault['name']}" + (f" in {where}" if where else "")
+        if report.get("launches") and (site := fault["launch_site"]):
+            text += f", launched from {format_frame(site[own_frame(site)])}"
+        return printable(text)
     parts = [report["outcome"].replace("-", " ")]
     if report["signal"]:
         parts.append(report["signal"])
@@ -162,6 +186,8 @@ def _gist(report: Report) -> str:
         parts.append(f"exit code {report['exit_code']}")
     if report["kernels"]:
         parts.append(f"GPU in {report['kernels'][0]['name']}")
-    if named := [frame for frame in _main_stack(report) if frame["function"]]:
+    if python := _main_python(report):
+        parts.append(f"host in {format_frame(python[own_frame(python)])}")
+    elif named := [frame for frame in _main_stack(report) if frame["function"]]:
         parts.append(f"host in {named[0]['function']}")
     return printable(", ".join(parts))

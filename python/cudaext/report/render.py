@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from cudaext.coordinates import show
-from cudaext.report.schema import Fault, Frame, Group, HostGroup, Kernel, Range, Report
+from cudaext.report.frames import format_frame as format_frame
+from cudaext.report.frames import format_stack
+from cudaext.report.render_launches import launch_lead, launch_stacks, render_launches
+from cudaext.report.schema import Barrier, Fault, HostGroup, Kernel, Launches, Range, Report
 from cudaext.text import plural, printable
 
 #: How many items of a long list are shown. The JSON always holds them all.
 MAX_RANGES = 4
 MAX_NUMBERS = 16
-MAX_FRAMES = 40
+MAX_CAUSES = 4
 
 
 def format_numbers(numbers: Iterable[int]) -> str:
@@ -31,16 +34,6 @@ def format_runs(runs: Sequence[Sequence[int]]) -> str:
     return ", ".join(parts)
 
 
-def format_frame(frame: Frame) -> str:
-    """Return `function at file:line`, or `function+0xoffset` where there is no line."""
-    function = printable(frame["function"] or "??")
-    if frame["file"] and frame["line"]:
-        return f"{function} at {printable(frame['file'])}:{frame['line']}"
-    if frame["offset"] is not None:
-        return f"{function}+{frame['offset']:#x}"
-    return function
-
-
 def format_ranges(ranges: Sequence[Range]) -> str:
     """Return, for example, `block (2,0,0) threads (0,0,0)-(31,0,0)`."""
     parts = [
@@ -52,6 +45,28 @@ def format_ranges(ranges: Sequence[Range]) -> str:
     if len(ranges) > MAX_RANGES:
         parts.append("and " + plural(len(ranges) - MAX_RANGES, "more range"))
     return "; ".join(parts)
+
+
+def barrier_name(barrier: Barrier) -> str:
+    if barrier["kind"] == "cluster":
+        return "the cluster barrier"
+    if barrier["kind"] != "mbarrier":
+        return f"barrier {barrier['number']}"
+    name = barrier["name"]
+    return (
+        f"mbarrier {printable(name)}" if name else f"mbarrier $shared({barrier['address'] or 0:#x})"
+    )
+
+
+def barrier_state(barrier: Barrier) -> str:
+    """Return, for example, `1 of 33 arrivals pending, in phase 0`."""
+    if barrier["kind"] != "mbarrier":
+        return f"{barrier['waiting']} of {barrier['expected']} threads waiting"
+    if barrier["pending"] is None:
+        return f"the raw value {barrier['word'] or 0:#x}, which is not that of an initialised one"
+    copies = f" and {plural(barrier['bytes'], 'byte')} of copies" if barrier["bytes"] else ""
+    arrivals = f"{barrier['pending']} of {barrier['expected']} arrivals"
+    return f"{arrivals}{copies} pending, in phase {barrier['phase']}"
 
 
 def render_fault(fault: Fault) -> str:
@@ -67,10 +82,13 @@ def render_fault(fault: Fault) -> str:
 
 
 def render(report: Report) -> str:
-    """Return the whole report: the fault, the GPU's thread groups, then the host's stacks."""
-    sections = [_ending(report)]
+    """Return the whole report: the fault or the causes of waits, then GPU and host stacks."""
+    sections, launches = [_ending(report)], report.get("launches")
     if report["fault"]:
-        sections.append(_fault_with_stacks(report["fault"]))
+        sections.append(_fault_with_stacks(report["fault"], launches))
+    else:
+        sections += map(_causes, report["kernels"])
+        sections.append(render_launches(launches) if launches else "")
     sections += map(_kernel, report["kernels"])
     if not report["kernels"] and not report["fault"] and _saw_the_gpu(report):
         sections.append("No kernel is running on the GPU.")
@@ -93,6 +111,7 @@ def _ending(report: Report) -> str:
         lines.append(f"The program exited with code {report['exit_code']}.")
     if report["error"]:
         lines += map(printable, report["error"].split("\n"))
+    lines += map(printable, report.get("notes", ()))
     return "\n".join(lines)
 
 
@@ -129,19 +148,14 @@ def _place(fault: Fault) -> str:
     return f"in {format_frame(frame)}"
 
 
-def _stack(frames: Sequence[Frame], indent: str) -> list[str]:
-    lines = [f"{indent}#{level:<2} {format_frame(frame)}" for level, frame in enumerate(frames)]
-    if len(lines) > MAX_FRAMES:
-        # The outermost frames say who started a runaway recursion.
-        half = MAX_FRAMES // 2
-        lines[half:-half] = [f"{indent}... {plural(len(lines) - MAX_FRAMES, 'more frame')}"]
-    return lines
-
-
-def _fault_with_stacks(fault: Fault) -> str:
-    lines = [render_fault(fault), *_stack(fault["frames"], "    ")]
-    if fault["launch_site"]:
-        lines += ["  Launched from:", *_stack(fault["launch_site"], "    ")]
+def _fault_with_stacks(fault: Fault, launches: Launches | None) -> str:
+    headline, *rest = render_fault(fault).split("\n")
+    lines = [headline, *(launch_lead(launches) if launches else ()), *rest]
+    lines += format_stack(fault["frames"])
+    if launches and launches["sites"]:
+        lines += launch_stacks(launches)
+    elif fault["launch_site"]:
+        lines += ["  Launched from:", *format_stack(fault["launch_site"])]
     return "\n".join(lines)
 
 
@@ -154,28 +168,70 @@ def _kernel(kernel: Kernel) -> str:
         f" on device {kernel['device']}, grid {kernel['grid']}: {resident}"
     ]
     for number, group in enumerate(groups, start=1):
-        lines.append(f"  Group {number}: {plural(group['threads'], 'thread')} {_state(group)}")
+        lines.append(
+            f"  Group {number}: {plural(group['threads'], 'thread')} {_state(kernel, number - 1)}"
+        )
         if group["ranges"]:
             lines.append(f"    {format_ranges(group['ranges'])}")
-        lines += _stack(group["frames"], "    ")
+        lines += format_stack(group["frames"])
     return "\n".join(lines)
 
 
-def _state(group: Group) -> str:
+def _state(kernel: Kernel, index: int) -> str:
+    group = kernel["groups"][index]
     if group["state"] == "fault":
         return "at the fault"
     if group["state"] == "running":
         return "running"
-    text = "waiting at " + (
-        "a barrier" if group["barrier"] is None else f"barrier {group['barrier']}"
-    )
-    if others := group["waits_for"]:
-        noun = "group" if len(others) == 1 else "groups"
-        text += f" for {noun} {format_numbers(index + 1 for index in others)}"
-    return text
+    names = [barrier_name(it) for it in kernel.get("barriers", ()) if index in it["groups"]]
+    names.append("a barrier" if group["barrier"] is None else f"barrier {group['barrier']}")
+    others = group["waits_for"]
+    return f"waiting at {names[0]}" + (f" for {_groups(others)}" if others else "")
+
+
+def _groups(indices: Sequence[int]) -> str:
+    return f"group{'s' * (len(indices) > 1)} {format_numbers(index + 1 for index in indices)}"
+
+
+def _causes(kernel: Kernel) -> str:
+    causes = [it for it in kernel.get("barriers", ()) if it["cause"] != "barriers"]
+    lines = [_cause(kernel, barrier) for barrier in causes[:MAX_CAUSES]]
+    if len(causes) > MAX_CAUSES:
+        lines.append(f"And {plural(len(causes) - MAX_CAUSES, 'more such barrier')}.")
+    return "\n".join(lines)
+
+
+def _cause(kernel: Kernel, barrier: Barrier) -> str:
+    def place(indices: Sequence[int]) -> str:
+        frames = kernel["groups"][indices[0]]["frames"] if len(indices) == 1 else []
+        return _groups(indices) + (f", in {format_frame(frames[-1])}" if frames else "")
+
+    blocks = f"block {show(barrier['block'])}"
+    if barrier["blocks"] > 1:
+        blocks += f" and {barrier['blocks'] - 1} more"
+    lines = [
+        f"Waiting in kernel {printable(kernel['name'])}, {blocks}: "
+        f"{barrier_name(barrier)} has {barrier_state(barrier)}.",
+        f"  It holds {plural(barrier['waiting'], 'thread')}: {place(barrier['groups'])}.",
+    ]
+    if barrier["cause"] == "nobody":
+        lines.append("  No other thread has code ahead of it that could arrive there.")
+    else:
+        state = "all held, in a deadlock" if barrier["cause"] == "deadlock" else "elsewhere"
+        lines.append(f"  Those that may arrive are {state}: {place(barrier['waits_for'])}.")
+    if barrier["exited"] and barrier["kind"] in ("named", "mbarrier"):
+        lines.append(f"  {plural(barrier['exited'], 'thread')} of the block had exited.")
+    return "\n".join(lines)
 
 
 def _host_group(group: HostGroup) -> str:
     noun = "thread" if len(group["threads"]) == 1 else "threads"
     heading = f"Host {noun} {format_numbers(group['threads'])}"
-    return "\n".join([heading, *_stack(group["frames"], "    ")])
+    lines = [heading]
+    if python := group.get("python"):
+        lines += ["  Python:", *format_stack(python)]
+    if problem := group.get("python_error"):
+        lines.append(f"  Python frames are missing: {printable(problem).rstrip('.')}.")
+    if len(lines) > 1:
+        lines.append("  Native:")
+    return "\n".join([*lines, *format_stack(group["frames"])])

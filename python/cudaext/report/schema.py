@@ -19,6 +19,9 @@ Outcome = Literal[
 ]
 Certainty = Literal["certain", "likely", "warp", "none"]
 State = Literal["running", "barrier", "fault"]
+BarrierKind = Literal["block", "named", "cluster", "mbarrier"]
+Cause = Literal["nobody", "deadlock", "running", "barriers"]
+Evidence = Literal["parameters", "shape", "name", "unfinished", "none"]
 Dim3 = Annotated[list[int], 3]
 
 
@@ -52,7 +55,30 @@ class Group(TypedDict):
     frames: list[Frame]
 
 
-class Kernel(TypedDict):
+class Barrier(TypedDict):
+    kind: BarrierKind
+    number: int | None
+    address: int | None
+    name: str | None
+    block: Dim3
+    blocks: int
+    waiting: int
+    exited: int
+    expected: int | None
+    pending: int | None
+    bytes: int | None
+    phase: int | None
+    word: int | None
+    groups: list[int]
+    waits_for: list[int]
+    cause: Cause
+
+
+class _AddedToKernel(TypedDict, total=False):
+    barriers: list[Barrier]
+
+
+class Kernel(_AddedToKernel):
     name: str
     device: int
     grid: int
@@ -61,12 +87,37 @@ class Kernel(TypedDict):
     groups: list[Group]
 
 
-class HostGroup(TypedDict):
+class _AddedToHostGroup(TypedDict, total=False):
+    python: list[Frame]
+    python_error: str | None
+
+
+class HostGroup(_AddedToHostGroup):
     threads: list[int]
     frames: list[Frame]
 
 
-class Report(TypedDict):
+class LaunchSite(TypedDict):
+    kernel: str | None
+    kind: Literal["launch", "backward", "capture", "replay"]
+    count: int
+    frames: list[Frame]
+    source: str | None
+    replays: list[list[Frame]]
+
+
+class Launches(TypedDict):
+    evidence: Evidence
+    sites: list[LaunchSite]
+    more: int
+
+
+class _AddedToReport(TypedDict, total=False):
+    launches: Launches | None
+    notes: list[str]
+
+
+class Report(_AddedToReport):
     schema: str
     version: int
     source: Source
@@ -118,4 +169,6 @@ def new_report(source: Source) -> Report:
         fault=None,
         kernels=[],
         host_threads=[],
+        launches=None,
+        notes=[],
     )

@@ -42,7 +42,9 @@ def checker(annotation: Any) -> Check:
     if origin is Annotated:
         return _list(checker(typing.get_args(arguments[0])[0]), arguments[1])
     hints = typing.get_type_hints(annotation, include_extras=True)
-    return _record([(name, checker(hint)) for name, hint in hints.items()])
+    return _record(
+        [(name, checker(hint)) for name, hint in hints.items()], annotation.__optional_keys__
+    )
 
 
 def _integer(value: Any) -> None:
@@ -85,11 +87,13 @@ def _list(check_item: Check, length: int | None) -> Check:
     return check
 
 
-def _record(fields: list[tuple[str, Check]]) -> Check:
+def _record(fields: list[tuple[str, Check]], optional: frozenset[str]) -> Check:
     def check(value: Any) -> None:
         if type(value) is not dict:
             raise ShapeError("an object")
         for name, check_field in fields:
+            if name in optional and name not in value:
+                continue
             try:
                 check_field(value.get(name, _MISSING))
             except ShapeError as error:

@@ -15,6 +15,7 @@
 #include <map>
 #include <mutex>
 #include <sstream>
+#include <thread>
 #include <vector>
 
 #include "driver/application.h"
@@ -163,6 +164,16 @@ u32 fill(u64 to, T value, u64 count, u64 stream) {
   });
 }
 
+/// It has no dump of its own to write, so it copies one.
+[[noreturn]] void dump_and_abort() {
+  usleep(environment("FAKE_CUDA_DUMP_LATE").empty() ? 0 : 70'000);
+  std::string path(environment("CUDA_COREDUMP_FILE"));
+  if (path.ends_with("%p")) path.replace(path.size() - 2, 2, std::to_string(getpid()));
+  std::ofstream(path) << std::ifstream(std::string(environment("FAKE_CUDA_DUMP"))).rdbuf();
+  usleep(200'000);
+  abort();
+}
+
 u32 destroy_context(u64 context) {
   ask("wait", {context});
   std::erase(context_stack, context);
@@ -182,6 +193,12 @@ bool is_initialized() { return initialized; }
 u32 synchronize(u64 stream) {
   const Answer answer = ask("wait", {current_context(), stream});
   (void)fputs(answer.data.c_str(), stderr);
+  if (answer.result >= 700 && environment("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1" &&
+      !environment("FAKE_CUDA_DUMP").empty()) {
+    if (environment("FAKE_CUDA_DUMP_LATE").empty()) dump_and_abort();
+    static const bool started = (std::thread(dump_and_abort).detach(), true);
+    return started ? u32{kSuccess} : answer.result;
+  }
   return answer.result;
 }
 

@@ -18,6 +18,7 @@ using Graph = std::vector<std::function<u32()>>;
 struct Kernel {
   u64 handle;
   std::string layout;  ///< An array of Parameter.
+  std::string name;
 };
 
 std::mutex mutex;
@@ -58,7 +59,25 @@ u32 cuModuleGetFunction(const Kernel** kernel, u64 module, const char* name) {
   const Answer answer = ask("getFunction", {module}, name);
   if (answer.result != kSuccess) return report(answer.result, "cuModuleGetFunction");
   const std::lock_guard lock(mutex);
-  *kernel = &kernels.emplace(answer.value, Kernel{answer.value, answer.data}).first->second;
+  *kernel = &kernels.emplace(answer.value, Kernel{answer.value, answer.data, name}).first->second;
+  return kSuccess;
+}
+
+u32 cuFuncGetName(const char** name, const Kernel* kernel) {
+  *name = kernel->name.c_str();
+  return kSuccess;
+}
+
+u32 cuFuncGetParamInfo(const Kernel* kernel, u64 index, u64* offset, u64* size) {
+  if (index >= kernel->layout.size() / sizeof(Parameter)) return kInvalidValue;
+  const auto parameter = value_at<Parameter>(kernel->layout, index * sizeof(Parameter));
+  *offset = parameter.offset;
+  *size = parameter.size;
+  return kSuccess;
+}
+
+u32 cuStreamIsCapturing(u64 stream, int* status) {
+  *status = is_capturing(stream) ? 1 : 0;
   return kSuccess;
 }
 

@@ -100,7 +100,7 @@ namespace {
 u32 width(const Execution& e) {
   if (e.has("U8") || e.has("S8")) return 1;
   if (e.has("U16") || e.has("S16")) return 2;
-  if (e.has("64") || e.has("S64") || e.has("F64")) return 8;
+  if (e.has("64") || e.has("TRANS64") || e.has("S64") || e.has("F64")) return 8;
   return e.has("128") ? 16 : 4;
 }
 
@@ -204,6 +204,45 @@ void atomic(Execution& e) {
   e.set([&](u32 lane) { return static_cast<u32>(old[lane]); });
 }
 
+/// The word of an mbarrier after some arrivals, which also expect `bytes` more.
+u64 arrive(u64 word, u64 arrivals, u64 bytes) {
+  const u64 expected = word >> 1 & 0xfffff;
+  const u64 owed = ((word >> 21) - bytes) & 0x1fffff;
+  const u64 pending = ((word >> 43) + arrivals) & 0xfffff;
+  const bool over = pending == 0 && owed == 0;
+  return expected << 1 | owed << 21 | (over ? expected : pending) << 43 |
+         (word >> 63 ^ (over ? 1 : 0)) << 63;
+}
+
+void mbarrier(Execution& e) {
+  const size_t address = e.has("PHASECHK") ? 0 : 1;
+  const auto places = locate(e, address, Space::kShared);
+  const auto operand = e.raw_pair(address + 1);
+  Lanes<u64> old{};
+  for (const u32 lane : Bits{e.lanes}) {
+    if (places[lane] == nullptr) continue;
+    u64 word = old[lane] = value_at<u64>({places[lane], sizeof(u64)});
+    const auto given = static_cast<u32>(operand[lane]);
+    if (e.has("EXCH")) word = operand[lane];
+    if (e.has("ARRIVE"))
+      word = arrive(word, e.has("ART0") ? given : 1, e.has("ART0") || e.has("A1T0") ? 0 : given);
+    std::memcpy(places[lane], &word, sizeof word);
+  }
+  if (address == 1) return e.set([&](u32 lane) { return old[lane]; });
+  e.set_predicate(
+      0, lanes_where([&](u32 lane) { return old[lane] >> 63 != (operand[lane] >> 31 & 1); }));
+}
+
+void query_space(Execution& e) {
+  const Operand& at = e.operand(1);
+  const Space wanted = e.has("S") ? Space::kShared : e.has("L") ? Space::kLocal : Space::kGlobal;
+  e.set_predicate(0, lanes_where([&](u32 lane) {
+                    u64 address = u64{e.warp.registers[at.reg + 1][lane]} << 32 |
+                                  e.warp.registers[at.reg][lane];
+                    return Warp::resolve(e.memory, Space::kGeneric, address) == wanted;
+                  }));
+}
+
 void load_constant(Execution& e) {
   const auto low = e.raw(1);
   if (e.has("64")) e.put(e.raw(1, 1), 1);
@@ -262,12 +301,21 @@ void vote(Execution& e) {
 
 void move(Execution& e) { e.put(e.raw(1)); }
 
+/// Its predicate marks the lanes whose value was not the one taken.
+void make_uniform(Execution& e) {
+  const auto row = e.raw(1);
+  e.put(row);
+  if (e.in.predicates.empty()) return;
+  const u32 others = lanes_where([&](u32 lane) { return row[lane] != row[*Bits{e.lanes}]; });
+  e.set_predicate(0, others | (e.has("OR") ? e.test(0) : 0));
+}
+
 }  // namespace
 
 const Handlers& access_handlers() {
   using enum Space;
   static const Handlers handlers = {{"MOV", move},
-                                    {"R2UR", move},
+                                    {"R2UR", make_uniform},
                                     {"LDC", load_constant},
                                     {"LD", load<kGeneric>},
                                     {"LDG", load<kGlobal>},
@@ -282,6 +330,8 @@ const Handlers& access_handlers() {
                                     {"ATOMS", atomic<kShared>},
                                     {"RED", atomic<kGeneric>},
                                     {"REDG", atomic<kGlobal>},
+                                    {"SYNCS", mbarrier},
+                                    {"QSPC", query_space},
                                     {"S2R", read_special},
                                     {"S2UR", read_special},
                                     {"CS2R", read_special_pair},

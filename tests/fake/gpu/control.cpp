@@ -42,10 +42,20 @@ void Warp::choose_lanes(u32 first) {
 }
 
 void Block::check_barrier() {
-  if (!std::ranges::all_of(warps, &Warp::blocked)) return;
-  for (Warp* warp : warps) {
-    warp->at_barrier = 0;
-    warp->unchecked = true;
+  for (const Warp* waiter : warps) {
+    if (!waiter->blocked()) continue;
+    const u32 number = waiter->barrier;
+    const auto here = [&](const Warp* it) { return it->blocked() && it->barrier == number; };
+    const u64 wanted =
+        waiter->barrier_threads != 0 ? waiter->barrier_threads : kLanes * warps.size();
+    const u64 arrived = std::ranges::count_if(warps, here);
+    if (kLanes * arrived + passed.at(number) < wanted) continue;
+    passed.at(number) = 0;
+    for (Warp* warp : warps) {
+      if (!here(warp)) continue;
+      warp->at_barrier = 0;
+      warp->unchecked = true;
+    }
   }
 }
 
@@ -172,7 +182,17 @@ void move_barrier(Execution& e) {
 void sync_warp(Execution& e) { converge(e, e.has("ALL") ? kAllLanes : e.get(0)[*Bits{e.lanes}]); }
 
 void sync_block(Execution& e) {
-  if (e.in.operands.size() != 1) throw std::logic_error("partial barrier");
+  const u32 lane = *Bits{e.lanes}, first = e.get(0)[lane];
+  const bool counted = e.in.operands.size() == 2;
+  // One register can hold both operands.
+  const bool packed = counted && e.operand(0).kind == Operand::Kind::kRegister &&
+                      e.operand(1).kind == Operand::Kind::kRegister;
+  if (e.has("ARV")) {
+    e.warp.block->passed.at(first % 16) += kLanes;
+    return e.warp.block->check_barrier();
+  }
+  e.warp.barrier = first % 16;
+  e.warp.barrier_threads = counted ? e.get(1)[lane] >> (packed ? 16 : 0) : 0;
   e.warp.at_barrier |= e.lanes;
   e.warp.park(e.lanes, e.warp.pc);
   e.warp.choose_lanes();
@@ -221,6 +241,7 @@ const Handlers& control_handlers() {
                                     {"ERRBAR", nothing},
                                     {"CGAERRBAR", nothing},
                                     {"CCTL", nothing},
+                                    {"FENCE", nothing},
                                     {"DEPBAR", nothing}};
   return handlers;
 }

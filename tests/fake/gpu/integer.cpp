@@ -187,6 +187,14 @@ void pack_predicates(Execution& e) {
   });
 }
 
+void extend_sign(Execution& e) {
+  const auto value = e.get(1), width = e.get(2);
+  e.set([&](u32 lane) {
+    const u32 spare = 32 - std::clamp(width[lane], 1U, 32U), top = value[lane] << spare;
+    return e.has("U32") ? top >> spare : static_cast<u32>(static_cast<i32>(top) >> spare);
+  });
+}
+
 }  // namespace
 
 const Handlers& integer_handlers() {
@@ -201,6 +209,7 @@ const Handlers& integer_handlers() {
                                     {"SEL", select},
                                     {"VIMNMX", min_max},
                                     {"VIADDMNMX", add_min_max},
+                                    {"SGXT", extend_sign},
                                     {"PRMT", permute},
                                     {"IABS", absolute},
                                     {"POPC", count_bits},

@@ -52,7 +52,9 @@ struct Block {
   std::string shared;
   std::vector<Warp*> warps;  ///< The live ones.
 
-  /// Releases the block's barrier if every live warp has arrived.
+  std::array<u32, 16> passed{};  ///< The threads that have arrived at each barrier and gone on.
+
+  /// Releases each barrier that has as many warps as it counts, or else every live one.
   void check_barrier();
 };
 
@@ -71,6 +73,7 @@ struct Warp {
   u32 valid = 0, active = 0;
   u32 converging = 0;  ///< Lanes that wait for others of the warp, after a BSYNC or WARPSYNC.
   u32 at_barrier = 0;  ///< Lanes that wait for the block, after a BAR.
+  u32 barrier = 0, barrier_threads = 0;  ///< That BAR's operands.
   u32 in_syscall = 0, yields = 0;
   u64 pc = 0;              ///< Of the active lanes.
   Lanes<u64> parked_pc{};  ///< Of the others.

@@ -18,7 +18,7 @@ def _gpu(session: GpuSession, pointer: gdb.Value, count: gdb.Value) -> gdb.Value
 def _stats(session: GpuSession, argument: str) -> None:
     """Summarise an array in device memory: minimum, maximum, mean, and the first NaN and Inf.
     Usage: cuda stats PTR COUNT
-    PTR points to integers, doubles, floats, halves or bfloat16s; a cast chooses another type.
+    PTR points to integers or floats of any size; a cast chooses another type.
     Put COUNT in parentheses if it has spaces."""
     from cudaext_gdb.features.arrays import commands
 
@@ -29,7 +29,7 @@ def _save(session: GpuSession, argument: str) -> None:
     """Write an array in device memory to a file that numpy.load opens.
     Usage: cuda save PTR COUNT FILE.npy
     PTR and COUNT are those of "cuda stats". A pointer to rows, such as "(float(*)[64])p", gives
-    a matrix. bfloat16 is saved as float32."""
+    a matrix. Floats that NumPy lacks are saved as float32."""
     from cudaext_gdb.features.arrays import commands
 
     commands.save(session, argument)

@@ -61,5 +61,5 @@ def save(session: GpuSession, argument: str) -> None:
                 file.write(arrays.portable(piece, form)[0])
     except OSError as error:
         raise gdb.GdbError(f'Cannot write "{path}": {error.strerror}.') from None
-    note = ", as float32 because NumPy has no bfloat16" if form == arrays.BFLOAT else ""
+    note = f", as float32 because NumPy has no {form}" if form in arrays.WIDENED else ""
     say(f"Saved {plural(array.count, 'element')} of {array.element} to {path}{note}.")

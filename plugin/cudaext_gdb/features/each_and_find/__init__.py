@@ -31,7 +31,7 @@ def _find(session: GpuSession, argument: str) -> None:
 
 
 def _isnan(_: GpuSession, value: gdb.Value) -> bool:
-    """Return whether a double, float, half or bfloat16 is a NaN.
+    """Return whether a float of any size is a NaN.
     Usage: $isnan(VALUE)"""
     from cudaext_gdb.core import scalars
 
@@ -39,7 +39,7 @@ def _isnan(_: GpuSession, value: gdb.Value) -> bool:
 
 
 def _isinf(_: GpuSession, value: gdb.Value) -> bool:
-    """Return whether a double, float, half or bfloat16 is infinite.
+    """Return whether a float of any size is infinite.
     Usage: $isinf(VALUE)"""
     from cudaext_gdb.core import scalars
 

@@ -42,6 +42,10 @@ def _places(session: GpuSession, spans: list[Span], name_kernels: bool) -> list[
     return lines
 
 
+def _several_kernels(session: GpuSession) -> bool:
+    return sum(kernel.threads > 0 for kernel in session.engine.kernels()) > 1
+
+
 def _limit() -> int | None:
     limit = gdb.parameter("print elements")
     return limit if isinstance(limit, int) and limit > 0 else None
@@ -55,7 +59,7 @@ def _say_rest(total: int, noun: str) -> None:
 def each(session: GpuSession, argument: str) -> None:
     wanted, text = _split(session, argument, {"warp": None}, "cuda each [FILTER --] EXPR")
     answers = survey.Survey(session, text, as_truth=False).take(wanted)
-    several = len(session.engine.kernels()) > 1
+    several = _several_kernels(session)
 
     def row(label: str, spans: list[Span]) -> None:
         places = _places(session, spans, several)
@@ -85,7 +89,7 @@ def find(session: GpuSession, argument: str) -> None:
     found = answers.get(survey.TRUE, [])
     total = plural(sum(map(survey.count, answers.values())), "thread")
     say(f"True in {survey.count(found)} of {total}{':' if found else '.'}")
-    places = _places(session, found, len(session.engine.kernels()) > 1)
+    places = _places(session, found, _several_kernels(session))
     for place in places[: _limit()]:
         say("  " + place)
     _say_rest(len(places), "range")

@@ -20,7 +20,7 @@ from cudaext_gdb.gdbx.selection import enclosing_function, frames
 
 _LARGEST_OBJECT = 4096
 _FAILURES = (
-    ("No symbol ", "out of scope"),
+    ('No symbol (?!"operator\\W)', "out of scope"),
     ("optimized out", "optimized out"),
     ("not available|Cannot access memory|Division by zero", "unavailable"),
 )
@@ -155,23 +155,25 @@ class Survey:
                 raise bytecode.Unsupported("too large")
             interpret = lambda data: _show(gdb.Value(data, target))  # noqa: E731
         else:
-            code, is_real = compiler.value(tree)
-            interpret = self._scalar_reader(is_real, kind)
+            code, real_size = compiler.value(tree)
+            interpret = self._scalar_reader(real_size, kind)
         certain = compiler.optimized_out and not re.search(r"&&|\|\|", self._text)
         failure = _OPTIMIZED_OUT if certain else _UNAVAILABLE
         return _Probe(bytecode.assemble(code), size, interpret, failure)
 
     def _scalar_reader(
-        self, is_real: bool, kind: gdb.Type | None
+        self, real_size: int, kind: gdb.Type | None
     ) -> Callable[[bytes], Answer | None]:
         if kind is None:
             with contextlib.suppress(gdb.error):
                 kind = gdb.parse_and_eval(self._text).type
+        if kind is None and real_size >= 4:  # gdb has no arithmetic on small floats.
+            kind = gdb.parse_and_eval("0.0f" if real_size == 4 else "0.0").type
 
         def interpret(data: bytes) -> Answer | None:
             if kind is None or _word(data) == ASK_GDB:
                 return None
-            if is_real:
+            if real_size:
                 return _show(gdb.Value(struct.unpack("<d", data)[0]).cast(kind))
             return _show(gdb.Value(data, kind)) if kind.sizeof <= len(data) else None
 
@@ -250,8 +252,6 @@ def _show(value: gdb.Value) -> Answer:
         return _OPTIMIZED_OUT
     if kind.code == gdb.TYPE_CODE_PTR:  # What it points to can differ between threads.
         return Answer(hex(int(value)))
-    if kind.code == gdb.TYPE_CODE_STRUCT and scalars.form_of(kind):
-        return Answer(f"{scalars.real(value):.5g}")
     text = value.format_string(pretty_structs=False, pretty_arrays=False)
     return {"<unavailable>": _UNAVAILABLE, "<optimized out>": _OPTIMIZED_OUT}.get(
         text, Answer(text)

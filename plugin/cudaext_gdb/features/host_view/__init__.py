@@ -10,6 +10,7 @@ import gdb
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.gdbx.commands import interpreter
 from cudaext_gdb.gdbx.output import guarded
+from cudaext_gdb.gdbx.printers import NAME
 
 if TYPE_CHECKING:
     from cudaext_gdb.features.host_view.view import HostView
@@ -27,7 +28,7 @@ _READERS = (
 class _Door:
     """It is also the pretty-printer. The view is made when a host frame first needs it."""
 
-    name = "cudaext"
+    name = NAME
     enabled = True
 
     def __init__(self, registry: Registry) -> None:

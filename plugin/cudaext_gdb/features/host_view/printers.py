@@ -14,6 +14,7 @@ from cudaext_gdb.features.host_view import shadows
 from cudaext_gdb.features.host_view.mirror import LAST_PAGE, PAGE, Mirror
 from cudaext_gdb.features.host_view.shadows import Shadow
 from cudaext_gdb.gdbx.output import EXPECTED
+from cudaext_gdb.gdbx.printers import Text, wanted_by_another
 
 _VECTOR = re.compile(r"thrust::(\w+::)*device_vector<.*>")
 _ELEMENTS_AT_ONCE = 256
@@ -28,23 +29,15 @@ class View(Protocol):
     def shadow_at(self, address: int) -> Shadow | None: ...
 
 
-class _Text:
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def to_string(self) -> str:
-        return self._text
-
-
-def _fetched(session: GpuSession, address: int, kind: gdb.Type, note: str) -> _Text:
+def _fetched(session: GpuSession, address: int, kind: gdb.Type, note: str) -> Text:
     try:
-        return _Text(f"{gdb.Value(session.engine.read_global(address, kind.sizeof), kind)}{note}")
+        return Text(f"{gdb.Value(session.engine.read_global(address, kind.sizeof), kind)}{note}")
     except EXPECTED:
         last = address + kind.sizeof - 1
         with contextlib.suppress(*EXPECTED):
             session.engine.read_global(last // PAGE * PAGE - 1, 1)
-            return _Text(f"<unreadable: {LAST_PAGE}>")
-        return _Text(_UNREADABLE)
+            return Text(f"<unreadable: {LAST_PAGE}>")
+        return Text(_UNREADABLE)
 
 
 class _Vector:
@@ -88,24 +81,16 @@ class _Vector:
                 yield f"[{start + n}]", gdb.Value(data[n * width : (n + 1) * width], self._element)
 
 
-def choose(value: gdb.Value, view: View) -> _Vector | _Text | None:
+def choose(value: gdb.Value, view: View) -> _Vector | Text | None:
     """Return our printer for `value`, unless there is none or one of the user's wants it."""
     try:
         printer = _ours(value, view)
     except (*EXPECTED, OverflowError, TypeError):
         return None
-    # Printers of object files and program spaces have had their turn; global ones may follow ours.
-    for other in gdb.pretty_printers if printer else ():
-        if (
-            getattr(other, "name", "") != "cudaext"
-            and getattr(other, "enabled", True)
-            and other(value)
-        ):
-            return None
-    return printer
+    return None if printer and wanted_by_another(value) else printer
 
 
-def _ours(value: gdb.Value, view: View) -> _Vector | _Text | None:
+def _ours(value: gdb.Value, view: View) -> _Vector | Text | None:
     kind = value.type.strip_typedefs()
     if kind.code == gdb.TYPE_CODE_STRUCT and _VECTOR.fullmatch(kind.unqualified().name or ""):
         return _Vector(view.session(), value)
@@ -124,25 +109,25 @@ def _ours(value: gdb.Value, view: View) -> _Vector | _Text | None:
     if address is not None and inside and (not session or mirror.is_on_device(address)):
         view.served.append(range(address, address + value.type.sizeof))
         if not session:
-            return _Text("<probably device memory: read it with $gpu(PTR, COUNT)>")
+            return Text("<probably device memory: read it with $gpu(PTR, COUNT)>")
         return _fetched(session, address, value.type, " <device memory>")
     if points and not session:
-        return _Text(f"{int(value):#x} <probably device memory>")
+        return Text(f"{int(value):#x} <probably device memory>")
     if points and mirror.is_on_device(int(value)):
-        return _Text(f"{int(value):#x} <device memory>")
+        return Text(f"{int(value):#x} <device memory>")
     return None
 
 
-def _variable(view: View, shadow: Shadow, value: gdb.Value, address: int) -> _Text | None:
+def _variable(view: View, shadow: Shadow, value: gdb.Value, address: int) -> Text | None:
     session, mirror = view.session(), view.mirror()
     if shadow.managed:
         if value.type.strip_typedefs().code != gdb.TYPE_CODE_PTR or not int(value):
-            return _Text("<not the device's value: CUDA has not set it up yet>")
-        return _Text(str(value.dereference()))
+            return Text("<not the device's value: CUDA has not set it up yet>")
+        return Text(str(value.dereference()))
     if mirror and mirror.has_replaced(shadow.span.start):
         return None
     view.served.append(shadow.span)
     found = shadows.on_device(session, shadow) if session else shadows.NO_GPU
     if isinstance(found, str) or not session:
-        return _Text(f"<not the device's value: {found}>")
+        return Text(f"<not the device's value: {found}>")
     return _fetched(session, found.address + address - shadow.span.start, value.type, "")

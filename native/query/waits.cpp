@@ -1,0 +1,130 @@
+#include "query/waits.h"
+
+#include <set>
+
+namespace cudaext {
+namespace {
+
+using sass::BlockBarrier;
+using sass::File;
+using sass::Flow;
+using sass::Poll;
+
+constexpr u64 kLongestPollLoop = 64 * kInstructionSize;
+constexpr size_t kLongestWalk = 1 << 18;
+constexpr u32 kAnyBlockBarrier = (1U << BlockBarrier::kCount) - 1;
+constexpr u32 kAnyMbarrier = 1U << BlockBarrier::kCount;
+constexpr u32 kAnything = kAnyBlockBarrier | kAnyMbarrier;
+
+std::optional<Range> loop_around(const sass::Decode& decode, u64 pc) {
+  for (u64 at = pc; at < pc + kLongestPollLoop; at += kInstructionSize) {
+    const auto in = decode(at);
+    if (!in) break;
+    if (in->flow() != Flow::kBranch || in->target(at) > pc) continue;
+    if (at - in->target(at) > kLongestPollLoop) break;
+    return Range{in->target(at), at + kInstructionSize};
+  }
+  return {};
+}
+
+/// The poll of a loop that does nothing else that another thread could see.
+std::optional<Poll> poll_in(const sass::Decode& decode, Range loop) {
+  std::vector<sass::Instruction> code;
+  std::optional<Poll> poll;
+  for (u64 at = loop.low; at < loop.high; at += kInstructionSize) {
+    const auto in = decode(at);
+    if (!in || (in->flow() != Flow::kNext && in->flow() != Flow::kBranch)) return {};
+    if (in->memory_access() || block_barrier(*in) || may_signal_mbarrier(*in)) return {};
+    if (const std::optional<Poll> found = mbarrier_poll(*in)) {
+      if (poll && *poll != *found) return {};
+      poll = found;
+    }
+    code.push_back(*in);
+  }
+  const auto changes_operand = [&](const sass::Instruction& in) {
+    return may_write(in, File::kGeneral, poll->base) ||
+           may_write(in, File::kGeneral, poll->phase) ||
+           (poll->uniform && may_write(in, File::kUniform, *poll->uniform));
+  };
+  return poll && std::ranges::none_of(code, changes_operand) ? poll : std::nullopt;
+}
+
+/// The hardware suspends a thread just past its poll, and its program may sleep between two.
+std::optional<Poll> poll_at(const sass::Decode& decode, u64 pc) {
+  for (const u64 at : {pc - kInstructionSize, pc}) {
+    const auto in = decode(at);
+    if (in && !in->guarded() && mbarrier_poll(*in)) return mbarrier_poll(*in);
+  }
+  const std::optional<Range> loop = loop_around(decode, pc);
+  return loop ? poll_in(decode, *loop) : std::nullopt;
+}
+
+u32 barriers_named(const Program& program, u32 device, u64 at, const BlockBarrier& barrier) {
+  if (!barrier.number_in_source) return 1U << barrier.given.number;
+  const auto unknown = [](auto, u32) { return sass::History::Word(); };
+  const auto value = program.history(program.catalog.place(device, at))
+                         .before({0, unknown, unknown, {}}, at, File::kGeneral, *barrier.source);
+  return value ? 1U << barrier.with(*value).number : kAnyBlockBarrier;
+}
+
+}  // namespace
+
+Wait Waits::of(const Warp& warp, u32 lane, u64 shown_pc) {
+  const u64 pc = warp.pc[lane];
+  if (program_->at_fault(warp, lane) || (warp.broken && warp.runs(lane))) return {};
+  if (shown_pc != pc) {
+    const auto barrier = program_->barrier_behind(warp, lane);
+    return barrier ? Wait{Wait::kBlock, barrier->number, barrier->threads} : Wait{};
+  }
+  // Unlike a block's barrier, a cluster's holds a thread before the instruction.
+  const auto in = program_->instruction(warp.id.device, pc);
+  if (in && waits_for_cluster(*in)) return {Wait::kCluster};
+  const auto [poll, added] = polls_.try_emplace({warp.id.device, pc});
+  if (added) poll->second = poll_at(program_->decoder(warp.id.device), pc);
+  if (!poll->second) return {};
+  return if_known([&, &found = *poll->second] { return at_mbarrier(warp, lane, found); })
+      .value_or(Wait{});
+}
+
+Wait Waits::at_mbarrier(const Warp& warp, u32 lane, const Poll& poll) {
+  Device& device = program_->device;
+  const LaneId id{warp.id, lane};
+  const auto general = [&](u32 number) {
+    return number == sass::kZeroRegister ? 0 : device.read_register(id, File::kGeneral, number);
+  };
+  const u32 uniform = poll.uniform ? device.read_register(id, File::kUniform, *poll.uniform) : 0;
+  const auto address =
+      static_cast<u32>((general(poll.base) + uniform + poll.offset) % Grid::kWindowSize);
+  const std::pair key(warp.id, address);
+  if (!words_.contains(key))
+    words_.emplace(key, device.read_value<u64>(id, Space::kShared, address));
+  const u64 word = words_.at(key);
+  const bool over = word >> 63 != general(poll.phase) >> 31;
+  return over ? Wait{} : Wait{Wait::kMbarrier, address, word};
+}
+
+u32 barriers_ahead(const Program& program, u32 device, const std::vector<u64>& pcs) {
+  // A stack that could not be followed to its kernel returns to code that is not known.
+  const CodePlace outermost = pcs.empty() ? CodePlace() : program.catalog.place(device, pcs.back());
+  if (!outermost || !outermost.function->kernel) return kAnything;
+  u32 found = 0;
+  std::set<u64> seen;
+  for (std::vector<u64> todo = pcs; !todo.empty();) {
+    const u64 at = todo.back();
+    todo.pop_back();
+    if (!seen.insert(at).second) continue;
+    const auto in = program.instruction(device, at);
+    const Flow flow = in ? in->flow() : Flow::kUnknown;
+    if (flow == Flow::kUnknown || flow == Flow::kIndirectCall || seen.size() > kLongestWalk)
+      return kAnything;
+    if (const auto barrier = block_barrier(*in))
+      found |= barriers_named(program, device, at, *barrier);
+    if (may_signal_mbarrier(*in)) found |= kAnyMbarrier;
+    if (flow == Flow::kBranch || flow == Flow::kCall) todo.push_back(in->target(at));
+    const bool leaves = flow == Flow::kBranch || flow == Flow::kReturn || flow == Flow::kExit;
+    if (!leaves || !in->unconditional()) todo.push_back(at + kInstructionSize);
+  }
+  return found;
+}
+
+}  // namespace cudaext

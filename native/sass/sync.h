@@ -1,0 +1,41 @@
+#pragma once
+
+#include "sass/instruction.h"
+
+// The instructions with which threads wait for each other.
+
+namespace cudaext::sass {
+
+/// A BAR: one of a block's sixteen barriers.
+struct BlockBarrier {
+  static constexpr u32 kCount = 16;
+  struct Operands {
+    u32 number = 0;
+    u32 threads = 0;  ///< 0 for every thread of the block.
+  };
+  Operands given;
+  /// The register that has the operands which are not given.
+  std::optional<u32> source;
+  bool number_in_source = false;
+  bool threads_in_source = false;
+
+  Operands with(u32 value_of_source) const;
+};
+std::optional<BlockBarrier> block_barrier(const Instruction& in);
+
+bool waits_for_cluster(const Instruction& in);
+
+/// A test of whether a phase of the mbarrier at `base + uniform + offset` is over.
+struct Poll {
+  u32 base = kZeroRegister;
+  std::optional<u32> uniform;
+  i64 offset = 0;
+  u32 phase = kZeroRegister;  ///< Its top bit is the phase's parity.
+  bool operator==(const Poll&) const = default;
+};
+std::optional<Poll> mbarrier_poll(const Instruction& in);
+
+/// Whether it can arrive at an mbarrier or complete a copy's bytes. Errs towards yes.
+bool may_signal_mbarrier(const Instruction& in);
+
+}  // namespace cudaext::sass

@@ -1,0 +1,1 @@
+"""The launch recorder's files. native/recorder/format.h lays them out."""

@@ -1,0 +1,97 @@
+"""Hangs, explained: barriers of blocks and clusters, and mbarriers."""
+
+import json
+import time
+
+import pytest
+
+from harness import DEBUG, LINES, TIMEOUT, cudaext, dump, program
+
+
+def facts(barrier, *keys):
+    return tuple(barrier[key] for key in keys)
+
+
+def test_a_pipeline_that_is_one_arrival_short(offline):
+    log = offline.batch(
+        None, f"cuda core {dump('pipeline_hang')}", "cuda report --json report.json",
+        "info cuda barriers", "frame function stage", "print full", "cuda block 1",
+        "frame function stage", "print full",
+    )  # fmt: skip
+    assert log[1].startswith(
+        "Waiting in kernel stage, block (0,0,0): mbarrier full has 1 of 33 arrivals pending, "
+        "in phase 0.\n  It holds 32 threads: group 1, in stage at /src/pipeline_hang.cu:19.\n"
+        "  No other thread has code ahead of it that could arrive there.\n\n"
+    )
+    (kernel,) = json.loads((offline.folder / "report.json").read_text())["kernels"]
+    keys = "threads", "state", "barrier", "waits_for"
+    assert [facts(group, *keys) for group in kernel["groups"]] == [
+        (32, "barrier", None, []),
+        (32, "barrier", 1, [0]),
+        (32, "barrier", 2, [0]),
+        (160, "barrier", None, [0, 1, 2]),
+    ]
+    keys = "kind", "name", "waiting", "expected", "pending", "cause"
+    assert [facts(barrier, *keys) for barrier in kernel["barriers"]] == [
+        ("mbarrier", "full", 32, 33, 1, "nobody"),
+        ("named", None, 32, 64, None, "barriers"),
+        ("named", None, 32, 64, None, "barriers"),
+        ("cluster", None, 160, 256, None, "barriers"),
+    ]
+    assert len(log[2].splitlines()) == 5 and "160 of 256 threads waiting" in log[2]
+    assert log.values() == [f"{{pending = {n}, expected = 33, phase = 0}}" for n in (1, 33)]
+    assert cudaext(offline, "report", "report.json").stdout.startswith(log[1][:200])
+
+
+def test_a_block_that_waits_for_a_running_warp(offline):
+    log = offline.batch(None, f"cuda core {dump('hang')}", "cuda report")
+    assert log[1].startswith(
+        "Waiting in kernel exchange, block (2,0,0): barrier 0 has 96 of 128 threads waiting.\n"
+        "  It holds 96 threads: group 2, in exchange at /src/hang.cu:14.\n"
+        "  Those that may arrive are elsewhere: group 1, in exchange at /src/hang.cu:13.\n"
+    )
+
+
+def test_a_report_on_a_fault_leads_with_the_fault(offline):
+    log = offline.batch(None, f"cuda core {dump('cluster')}", "cuda report")
+    assert log[1].startswith("GPU fault") and "64 threads waiting at the cluster barrier" in log[1]
+
+
+@pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
+@pytest.mark.parametrize(
+    ("mode", "expected", "pending", "copies", "exited", "cause"),
+    [("arrivals", 40, 8, 0, 32, "nobody"), ("bytes", 32, 0, 4096, 32, "nobody"),
+     ("late", 32, 32, 0, 0, "running")],
+)  # fmt: skip
+def test_a_running_pipeline(live, flags, mode, expected, pending, copies, exited, cause):
+    wanted = ("mbarrier", 2, 32, expected, pending, copies, exited)
+    keys = "kind", "blocks", "waiting", "expected", "pending", "bytes", "exited"
+    with live.start(program("pipelines", flags), mode, 60) as process:
+        try:
+            assert process.stdout.readline() == "LAUNCHED\n"
+            deadline = time.monotonic() + TIMEOUT / 2
+            barriers = []
+            while not barriers or facts(barriers[0], *keys) != wanted:  # It takes time to hang.
+                assert time.monotonic() < deadline, barriers
+                assert cudaext(live, "attach", "--json", "report.json", process.pid).returncode == 0
+                kernels = json.loads((live.folder / "report.json").read_text())["kernels"]
+                barriers = kernels[0]["barriers"] if kernels else []
+        finally:
+            process.kill()
+    full, named = barriers
+    assert full["cause"] == cause
+    assert full["name"] == ("stages.full[1]" if flags == DEBUG else None)
+    assert facts(named, "kind", "number", "waiting", "expected") == ("named", 3, 32, 64)
+    assert named["waits_for"] == full["groups"] or cause == "running"
+
+
+def test_a_barrier_that_is_not_initialised_prints_raw(live):
+    log = live.batch(
+        [program("pipelines"), "right"], "break pipelines.cu:24 if threadIdx.x + blockIdx.x == 0",
+        "run", "set var *handle = 0", "print stages.full[1]", "next", "print stages.full[1]",
+        "delete", "continue",
+    )  # fmt: skip
+    raw, ready = log.values()
+    assert raw.startswith("{raw = 0x0 <not initialised")
+    assert ready == "{pending = 32, expected = 32, phase = 0}"
+    assert "cudaSuccess" in log["continue"]
