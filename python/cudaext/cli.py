@@ -16,12 +16,13 @@ from typing import TextIO
 from cudaext.batch import destination
 from cudaext.batch.attach import attach
 from cudaext.batch.dump import examine
+from cudaext.batch.guard.watch import Options, guard
 from cudaext.batch.launcher import ENDING_SIGNALS, Interrupted, UsageError, held, plugin_path
 from cudaext.batch.run import run
 from cudaext.batch.siblings import Siblings
 from cudaext.report import Outcome, Report, ReportError, save
 from cudaext.report.file import write
-from cudaext.report.merge import SEVERITY, Merger, render_merged
+from cudaext.report.merge import SEVERITY, Merger, merge_job, render_merged
 from cudaext.report.render import render
 from cudaext.text import printable
 
@@ -111,6 +112,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_grace(sub, 20, "report")
     sub.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM...")
+    summary = "run a job with no debugger, and report a GPU fault with the line that launched it"
+    sub = command("guard", _guard, summary, None, "report and end it after S s")
+    add_grace(sub, 20, "make progress on a report")
+    stall = "report and end it once a process has waited for the GPU for S s with no progress"
+    sub.add_argument("--stall", type=_seconds, metavar="S", help=stall)
+    faults = "catch: a fault ends the job; pass: the program gets its error (default %(default)s)"
+    sub.add_argument("--faults", choices=("catch", "pass"), default="catch", help=faults)
+    sub.add_argument("--dump", metavar="PATH", help="keep a whole GPU core dump of a fault")
+    sub.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM...")
     sub = command("attach", _attach, "report on processes and leave them running", 60, give_up)
     add_grace(sub, 5, "detach after the timeout")
     sub.add_argument("pids", nargs="+", type=_pid, metavar="PID")
@@ -135,12 +145,69 @@ def _pid(text: str) -> int:
     return int(text)
 
 
-def _run(options: argparse.Namespace) -> int:
+def _program_and_json(options: argparse.Namespace, command: str) -> tuple[list[str], str | None]:
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
-        raise UsageError("name a program: cudaext run -- PROGRAM [ARGUMENT...]")
+        raise UsageError(f"name a program: cudaext {command} -- PROGRAM [ARGUMENT...]")
     pattern = destination.default(os.environ) if options.json is None else options.json
     destination.check(pattern, [shutil.which(program[0]) or "", *program[1:]], unknown="p")
+    return program, pattern
+
+
+def _exit_code(report: Report) -> int:
+    if report["outcome"] == "snapshot" and report["signal"]:
+        return _SIGNAL_EXIT + signal.Signals[report["signal"]]
+    return _EXITS[report["outcome"]]
+
+
+def _heading(report: Report, program: str) -> str:
+    who = "" if report["rank"] is None else f" rank {report['rank']}:"
+    return f"cudaext:{who} {printable(program)}"
+
+
+def _guard(options: argparse.Namespace) -> int:
+    program, pattern = _program_and_json(options, "guard")
+    if options.dump is not None:
+        if options.faults == "pass":
+            raise UsageError("--dump needs --faults catch")
+        destination.check_dump(options.dump)
+    siblings = Siblings.find(pattern, os.environ)
+
+    def keep(reports: list[Report]) -> bool:
+        try:
+            if pattern:
+                destination.save_job(reports, pattern)
+        except ReportError as error:
+            _complain(error)
+            return False
+        return True
+
+    chosen = Options(
+        options.gdb,
+        options.grace,
+        options.timeout,
+        options.stall,
+        options.faults == "catch",
+        options.dump,
+    )
+    with held(ENDING_SIGNALS):
+        first, *others = reports = guard(program, chosen, siblings, keep, _complain)
+        code = _exit_code(first) if keep(reports) else _exit_code(first) or Exit.DEBUGGER_FAILURE
+        if others:
+            _write(
+                sys.stderr, f"cudaext: {printable(program[0])}\n{render_merged(merge_job(reports))}"
+            )
+        elif first["outcome"] != "clean":
+            _write(
+                sys.stderr, f"{_heading(first, program[0])}, pid {first['pid']}\n{render(first)}"
+            )
+        if siblings and first["outcome"] not in ("clean", "snapshot"):
+            siblings.warn_and_wait()
+    return code
+
+
+def _run(options: argparse.Namespace) -> int:
+    program, pattern = _program_and_json(options, "run")
     siblings = Siblings.find(pattern, os.environ)
 
     def keep(report: Report) -> bool:
@@ -158,14 +225,11 @@ def _run(options: argparse.Namespace) -> int:
             program, gdb=options.gdb, timeout=options.timeout, grace=options.grace,
             siblings=siblings, keep=keep,
         )  # fmt: skip
-        code: int = _EXITS[report["outcome"]]
-        if report["outcome"] == "snapshot" and report["signal"]:
-            code = _SIGNAL_EXIT + signal.Signals[report["signal"]]
+        code = _exit_code(report)
         if not keep(report):
             code = code or Exit.DEBUGGER_FAILURE
     if report["outcome"] != "clean":
-        who = "" if report["rank"] is None else f" rank {report['rank']}:"
-        _write(sys.stderr, f"cudaext:{who} {printable(program[0])}\n{render(report)}")
+        _write(sys.stderr, f"{_heading(report, program[0])}\n{render(report)}")
     if siblings and report["outcome"] not in ("clean", "snapshot"):
         with held(ENDING_SIGNALS):
             siblings.warn_and_wait()

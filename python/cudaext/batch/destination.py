@@ -1,13 +1,15 @@
-"""Where `--json` writes."""
+"""Where `--json` and `--dump` write."""
 
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from cudaext import files
 from cudaext.batch.launcher import UsageError
 from cudaext.report import Report, ReportError, load, new_report, rank_in
+from cudaext.report.file import write
+from cudaext.report.merge import merge_job
 
 _PLACEHOLDER = re.compile("%[rph%]")
 
@@ -53,6 +55,22 @@ def check(pattern: str | None, inputs: Iterable[str], unknown: str) -> None:
     directory = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path) or "."
     if not (os.path.isdir(directory) and os.access(directory, os.W_OK)):
         raise UsageError(f"cannot write {pattern}: {directory} is not a writable directory")
+
+
+def check_dump(pattern: str) -> None:
+    directory = os.path.dirname(pattern) or "."
+    if not (pattern and os.path.isdir(directory) and os.access(directory, os.W_OK)):
+        raise UsageError(f"cannot write {pattern}: {directory} is not a writable directory")
+    if os.path.lexists(expand(pattern, new_report("dump"))):
+        raise UsageError(f"--dump would overwrite {pattern}")
+
+
+def save_job(reports: Sequence[Report], pattern: str) -> None:
+    """Write one merged document, or a report for each name: the first of those that share it."""
+    if len(reports) > 1 and not has_placeholder(pattern):
+        return write(merge_job(reports), expand(pattern, reports[0]))
+    for path, report in {expand(pattern, it): it for it in reversed(reports)}.items():
+        write(report, path)
 
 
 def protect(path: str, inputs: Iterable[str]) -> None:
