@@ -5,6 +5,7 @@
 gdb also stops whenever a process ends. `job` goes on from that, and starts the program if need be.
 """
 
+import contextlib
 import os
 
 import gdb
@@ -19,8 +20,20 @@ class Job(gdb.Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
         gdb.execute("continue" if gdb.selected_inferior().pid else "run")
         while not gdb.selected_inferior().pid and (thread := _any_thread()):
+            _read_all_registers()
             thread.switch()
             gdb.execute("continue")
+
+
+def _read_all_registers() -> None:
+    """gdb resumes threads one by one, and fails at one that another's exit has just ended,
+    unless it has that thread's registers already.
+    """
+    for inferior in gdb.inferiors():
+        for thread in inferior.threads() if os.path.exists(f"/proc/{inferior.pid}/exe") else ():
+            thread.switch()
+            with contextlib.suppress(gdb.error):
+                gdb.newest_frame().pc()
 
 
 def _any_thread() -> "gdb.InferiorThread | None":

@@ -16,7 +16,7 @@ def test_a_pipeline_that_is_one_arrival_short(offline):
     log = offline.batch(
         None, f"cuda core {dump('pipeline_hang')}", "cuda report --json report.json",
         "info cuda barriers", "frame function stage", "print full", "cuda block 1",
-        "frame function stage", "print full",
+        "frame 4", "print full",
     )  # fmt: skip
     assert log[1].startswith(
         "Waiting in kernel stage, block (0,0,0): mbarrier full has 1 of 33 arrivals pending, "
