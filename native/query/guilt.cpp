@@ -130,8 +130,28 @@ class Inquiry {
             address - (address / Grid::kWindowSize == own ? own * Grid::kWindowSize : 0), own};
   }
 
+  bool block_absent() const { return warp_.exception == CUDBG_EXCEPTION_CLUSTER_BLOCK_NOT_PRESENT; }
+
+  bool in_peer(const Suspect& suspect) const {
+    return suspect.place.space == Space::kShared &&
+           suspect.place.rank != grid_.rank_of(warp_.block);
+  }
+
+  /// The blocks of a cluster start together, so one that has no warp has ended.
+  bool has_exited(u32 rank) const {
+    Warp peer = warp_;
+    peer.block = grid_.peer(warp_.block, rank);
+    return program_.block_of(peer).empty();
+  }
+
   std::optional<bool> judge(const Suspect& suspect) const {
     if (alignment_) return *suspect.address % access_.size != 0;
+    if (block_absent()) {
+      if (suspect.place.space == Space::kGeneric) return {};
+      // One that is resident now may not have started then.
+      if (in_peer(suspect) && !has_exited(suspect.place.rank)) return {};
+      return in_peer(suspect);
+    }
     if (!is_bad_address(warp_.exception)) return {};
     if (suspect.place.rank >= std::max<u64>(1, grid_.cluster.volume())) return true;
     // The blocks of a cluster have equal shared memories, so its own shows where any of them ends.
@@ -193,8 +213,10 @@ class Inquiry {
     if (suspect.place.rank == grid_.rank_of(warp_.block))
       return "is outside the block's shared memory";
     if (suspect.place.rank >= grid_.cluster.volume()) return "is in no block of the cluster";
-    return "is outside the shared memory of block " +
-           to_string(grid_.peer(warp_.block, suspect.place.rank));
+    return std::string(block_absent() ? "is in" : "is outside") + " the shared memory of block " +
+           to_string(grid_.peer(warp_.block, suspect.place.rank)) +
+           (has_exited(suspect.place.rank) ? "; that block has exited"
+                                           : "; that block has not exited");
   }
 
   /// Whether its address is far from those of all the others.

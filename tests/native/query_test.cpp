@@ -1,3 +1,5 @@
+#include <cudadebugger.h>
+
 #include "matchers.h"
 #include "query/fault.h"
 #include "query/scan.h"
@@ -64,6 +66,25 @@ TEST(Fault, AddressIsTheOneThatTheSourceComputes) {
   const u64 base = crash.dump.read_value<u64>(fault.lane, Space::kParameter, in.offset);
   EXPECT_EQ(fault.address, base + (u64{1} << 38) * sizeof(float));
   EXPECT_EQ(fault.certainty, Certainty::kCertain);
+}
+
+TEST(Fault, SaysWhetherTheAddressedBlockOfTheClusterHasExited) {
+  RealDump crash("cluster");
+  const auto details = [&] { return testing::PrintToString(fault_in(crash).value().details); };
+  EXPECT_THAT(details(), HasSubstr("block (2,0,0); that block has not exited"));
+
+  // No dump of this fault has been taken, so this one is made into it.
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
+  auto& warps = const_cast<std::vector<Warp>&>(crash.dump.warps());
+  for (Warp& warp : warps) {
+    if (warp.exception != 0) warp.exception = CUDBG_EXCEPTION_CLUSTER_BLOCK_NOT_PRESENT;
+  }
+  EXPECT_EQ(fault_in(crash).value().certainty, Certainty::kWarp);
+  for (Warp& warp : warps) {
+    if (warp.block.x == 2) warp.block.x = 1;
+  }
+  EXPECT_THAT(details(),
+              HasSubstr("is in the shared memory of block (2,0,0); that block has exited"));
 }
 
 // Here the register that the address was relative to has been overwritten, in every lane.
