@@ -39,8 +39,6 @@ class _Names:
                 self._registry.hooks.before(command, self._before)
             for command in ("break", "tbreak"):
                 self._registry.hooks.after(command, self._refuse_on_host)
-            for command in ("run", "start", "continue"):
-                self._registry.hooks.before(command, self._withdraw)
         return None
 
     def _files(self) -> list[str]:
@@ -54,6 +52,10 @@ class _Names:
         registry = self._registry
         if not (registry.busy or registry.is_gpu(gdb.selected_inferior()) or self._files()):
             self._declare()
+            # No sooner than needed: a hook fails, and its command with it, in a thread that has
+            # ended unreported, as when two processes exit together (test_children.py).
+            for command in ("run", "start", "continue"):
+                registry.hooks.before(command, self._withdraw)
 
     def _declare(self) -> None:
         names: set[str] = set()
