@@ -24,6 +24,12 @@ _ABBREVIATIONS = {
     "info cuda l": "lanes",
     "info cuda la": "lanes",
     "info cuda m": "modules",
+    **{
+        f"{verb} cuda {word[:length]}": whole
+        for verb in ("set", "show")
+        for word, whole in (("launch", "launch-sites"), ("d", "driver-timeout"))
+        for length in range(1, len(word) + 1)
+    },
 }
 
 

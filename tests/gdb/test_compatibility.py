@@ -52,3 +52,26 @@ def test_every_command_has_help_and_completes(offline):
         text = log[f"help {name}"]
         text = text.partition("\n")[2] if text.startswith(name + ",") else text  # Its aliases.
         assert text.splitlines()[0].endswith(".") and "not documented" not in text, name
+
+
+def test_a_script_goes_on_past_a_setting_that_has_no_use_here(offline):
+    (offline.folder / "script").write_text("set cuda value_extrapolation on\nprint 7\n")
+    log = offline.batch(None, "source script", "show cuda notify", "set cuda nonsense on")
+    assert '"value_extrapolation" has no effect here: a variable whose register' in log[0]
+    assert log.values() == ["7"] and "has no effect" in log[1]
+    assert 'There is no setting "set cuda nonsense on"' in log[2]
+
+
+def test_launch_blocking_reaches_the_program(offline):
+    log = offline.batch(
+        ["/bin/sh", "-c", "echo [$CUDA_LAUNCH_BLOCKING]"], "set cuda launch_blocking on", "run",
+        "set cuda launch_blocking off", "run",
+    )  # fmt: skip
+    assert "[1]" in log[1] and "[]" in log[3]
+
+
+def test_released_abbreviations_of_settings_still_work(offline):
+    log = offline.batch(
+        None, "set cuda l on", "show cuda launch", "set cuda d 9", "show cuda driver-timeout"
+    )
+    assert "host stack" in log[1] and log[1].endswith(": on.\n") and log[3].endswith(": 9.\n")

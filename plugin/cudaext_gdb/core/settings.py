@@ -3,13 +3,17 @@
 import gdb
 
 from cudaext_gdb.gdbx.define import prefix_command
+from cudaext_gdb.gdbx.output import warn
 from cudaext_gdb.gdbx.parameters import Setting
 
 
 class Settings:
     def __init__(self) -> None:
+        #: For each setting of cuda-gdb's that there is no call for here, the reason.
+        self.needless: dict[str, str] = {}
         for verb in ("set", "show"):
-            prefix_command(verb + " cuda", "Settings for debugging CUDA kernels.", "setting")
+            text = "Settings for debugging CUDA kernels."
+            prefix_command(verb + " cuda", text, "setting", self._excuse)
         self.api_failures = Setting(
             "cuda api-failures", gdb.PARAM_ENUM, "hide",
             """what happens when a CUDA call fails.
@@ -52,6 +56,13 @@ class Settings:
             "cuda launches" and "cuda break-launch at" need that. It adds a library to the
             program's LD_PRELOAD.""",
         )  # fmt: skip
+
+    def _excuse(self, argument: str) -> bool:
+        """It is no error, which would end the script that has the line."""
+        name = argument.split()[0]
+        if name in self.needless:
+            warn(f'cuda-gdb\'s setting "{name}" has no effect here: {self.needless[name]}.')
+        return name in self.needless
 
     @property
     def timeout(self) -> int:

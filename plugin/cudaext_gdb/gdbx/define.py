@@ -48,8 +48,14 @@ class Command(gdb.Command):
         return gdb.COMPLETE_NONE
 
 
-def prefix_command(name: str, text: str, noun: str = "command") -> None:
+def prefix_command(
+    name: str, text: str, noun: str = "command", known: Callable[[str], bool] = lambda _: False
+) -> None:
+    """`known` is offered an argument that names no subcommand, and says if it has dealt with it."""
+
     def body(argument: str) -> None:
+        if argument and known(argument):
+            return
         if argument:
             raise gdb.GdbError(f'There is no {noun} "{name} {argument}". Try "help {name}".')
         gdb.execute(f"help {name}")
