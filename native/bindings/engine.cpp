@@ -47,10 +47,10 @@ void bind_values(py::module_& module) {
       .def_readonly("detached", &EngineStatus::detached)
       .def_readonly("doomed", &EngineStatus::doomed);
   py::class_<Wishes>(module, "Wishes")
-      .def(py::init<double, std::string, std::string, bool, bool, bool, bool>(), py::kw_only(),
-           py::arg("timeout"), py::arg("trace_file"), py::arg("launch_breaks"),
+      .def(py::init<double, std::string, std::string, bool, bool, bool, bool, bool>(),
+           py::kw_only(), py::arg("timeout"), py::arg("trace_file"), py::arg("launch_breaks"),
            py::arg("log_launches"), py::arg("uses_graphs"), py::arg("watching"),
-           py::arg("bystander"));
+           py::arg("bystander"), py::arg("mark_launches"));
   using Words = std::vector<std::string>;
   py::class_<Interest>(module, "Interest")
       .def(py::init([](Words words, Words files, std::vector<u64> addresses,
@@ -67,7 +67,8 @@ void bind_values(py::module_& module) {
       .def_readonly("warnings", &Work::warnings)
       .def_readonly("log", &Work::log)
       .def_readonly("files", &Work::files)
-      .def_readonly("pending", &Work::pending);
+      .def_readonly("pending", &Work::pending)
+      .def_readonly("launch_mark", &Work::launch_mark);
   py::class_<DriverRow>(module, "Driver")
       .def_readonly("version", &DriverRow::version)
       .def_readonly("withheld", &DriverRow::withheld)

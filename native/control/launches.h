@@ -16,6 +16,8 @@ class LaunchPolicy {
   bool any_breaks() const { return setting_ != "none" || !once.empty(); }
 
   bool log = false;
+  /// The plugin sets a breakpoint where a launch is about to stop, so that gdb reports a hit.
+  bool marked = false;
   /// A kernel, by its unqualified name, to stop at the next launch of.
   std::string once;
   /// Graph launches are not announced, so nothing may rely on announcements once there are graphs.

@@ -241,7 +241,7 @@ void RunControl::queue(Stop stop) {
 }
 
 Stop RunControl::deliver() {
-  const Stop stop = *std::exchange(held_, std::nullopt);
+  Stop stop = *std::exchange(held_, std::nullopt);
   condition_pc_.reset();
   if (stop.lane) {
     focus_.select(*stop.lane);
@@ -249,6 +249,9 @@ Stop RunControl::deliver() {
     LaneView& view = *focus_.view();
     if (stop.cause == Cause::kBreakpoint && breakpoints_.is_conditional(view.pc()))
       condition_pc_ = view.pc();
+    if (stop.cause == Cause::kLaunch && std::exchange(marked_, {}) == view.pc() &&
+        breakpoints_.has(view.pc()))
+      stop.signal = Stop::kTrap;
     const size_t depth = view.stack().pcs().size();
     if (stepper_ && stop.lane == stepper_->lane() && depth < owner_stack_.size() &&
         owner_stack_[owner_stack_.size() - depth] == view.pc()) {
@@ -340,6 +343,7 @@ void RunControl::stop_at_launch(WarpId id) {
   const u64 pc = warp->pc[lane.lane];
   const bool also_hit =
       breakpoints_.has(pc) && !breakpoints_.is_conditional(pc) && !breakpoints_.is_momentary(pc);
+  if (workspace_.launches.marked && !also_hit) workspace_.launch_mark = marked_ = pc;
   queue({Cause::kLaunch, also_hit ? Stop::kTrap : 0, lane});
 }
 

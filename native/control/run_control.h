@@ -96,6 +96,7 @@ class RunControl {
   std::optional<Warp> owner_warp_;
   u32 owner_lane_ = 0;
   std::vector<u64> owner_stack_;
+  std::optional<u64> marked_;        ///< Where the launch that is held has asked for a breakpoint.
   std::optional<u64> condition_pc_;  ///< The breakpoint with a condition that was just reported.
   bool shown_ = false;
   bool step_owed_ = false;

@@ -19,11 +19,14 @@ struct Workspace {
   std::vector<std::string> log;
   /// The plugin has work of its own to do before the GPU next runs.
   bool service_requested = false;
+  /// Where a launch waits for its breakpoint.
+  std::optional<u64> launch_mark;
   /// Told, before the driver's breakpoints change, of every device and address that may have one.
   std::function<void(const std::set<std::pair<u32, u64>>&)> before_planting = [](const auto&) {};
 
   bool needs_service() {
-    return service_requested || !warnings.empty() || !log.empty() || publisher.has_work(catalog);
+    return service_requested || launch_mark || !warnings.empty() || !log.empty() ||
+           publisher.has_work(catalog);
   }
   /// Has symbols made for every frame of `stack`.
   void require_symbols(CallStack& stack) {

@@ -16,6 +16,7 @@ void configure(Engine& engine, const Wishes& wishes) {
   engine.stub.said.bystander = wishes.bystander;
   LaunchPolicy& launches = engine.workspace.launches;
   launches.log = wishes.log_launches;
+  launches.marked = wishes.mark_launches;
   launches.graphs = wishes.uses_graphs;
   launches.set_breaks(wishes.launch_breaks);
   if (engine.host.descriptor()) trace_to(wishes.trace_file);
@@ -129,6 +130,7 @@ Work work(Engine& engine, bool for_focus) {
       work.pending[module] = std::move(sources);
     work.files = workspace.publisher.take_files();
   }
+  work.launch_mark = std::exchange(workspace.launch_mark, {});
   work.warnings = std::exchange(workspace.warnings, {});
   work.log = std::exchange(workspace.log, {});
   return work;

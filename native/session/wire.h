@@ -28,6 +28,7 @@ struct Wishes {
   bool uses_graphs = false;
   bool watching = false;
   bool bystander = false;
+  bool mark_launches = false;
 };
 
 /// What the plugin has to do, and to say.
@@ -38,6 +39,7 @@ struct Work {
   std::optional<std::vector<std::string>> files;
   /// The modules that have more to publish, with their source files.
   std::map<u32, std::vector<std::string>> pending;
+  std::optional<u64> launch_mark;
 };
 
 struct DriverRow {
@@ -72,8 +74,8 @@ FIELDS(Interest, it.words, it.files, it.addresses, it.labels)
 FIELDS(DriverInProcess, it.path, it.base, it.record_launch_stacks)
 FIELDS(Errand, it.kind, it.function)
 FIELDS(Wishes, it.timeout, it.trace_file, it.launch_breaks, it.log_launches, it.uses_graphs,
-       it.watching, it.bystander)
-FIELDS(Work, it.warnings, it.log, it.files, it.pending)
+       it.watching, it.bystander, it.mark_launches)
+FIELDS(Work, it.warnings, it.log, it.files, it.pending, it.launch_mark)
 FIELDS(DriverRow, it.version, it.withheld, it.announces_all)
 FIELDS(Reply, it.status, it.body)
 FIELDS(Conversation, it.pid, it.attached, it.detached, it.acknowledging, it.present, it.threads,

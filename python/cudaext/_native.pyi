@@ -156,6 +156,7 @@ class Wishes:
         uses_graphs: bool,
         watching: bool,
         bystander: bool,
+        mark_launches: bool,
     ) -> None: ...
 
 class Interest:
@@ -177,6 +178,8 @@ class Work:
     files: list[str] | None
     #: The modules that have symbols to publish, with their source files.
     pending: dict[int, list[str]]
+    #: Where a launch is about to stop, if a breakpoint is wanted there.
+    launch_mark: int | None
 
 class Status:
     #: Of the engine's process; 0 if there is none.

@@ -117,7 +117,10 @@ def test_an_interrupt_with_the_gpu_selected_stops_in_a_running_thread(live):
         mi("-gdb-set mi-async on")
         mi("-exec-arguments >output")
         mi("cuda break-launch all")
-        gpu = mi.resume("-exec-run")["thread-id"]
+        launch = mi.resume("-exec-run")
+        assert (launch["reason"], launch["frame"]["func"]) == ("breakpoint-hit", "exchange")
+        assert mi("-break-list")["BreakpointTable"]["body"] == []
+        gpu = launch["thread-id"]
         mi("-exec-continue", "running")
         start = len(mi.records)
         mi("-exec-interrupt")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import gdb
 
 from cudaext import _native
+from cudaext_gdb.gdbx.commands import speaks_mi
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from cudaext.report import Fault
     from cudaext_gdb.core.host_process import HostProcess
     from cudaext_gdb.core.shared import Shared
+    from cudaext_gdb.gdbx.hidden import Hook
 
 
 class GpuSession:
@@ -43,6 +45,8 @@ class GpuSession:
         #: A location or condition was resolved in another inferior, and the GPU needs its own.
         self.need_reset = False
         self.watchpoints: list[gdb.Breakpoint] = []
+        #: What makes a launch stop a breakpoint hit, for a front end that speaks MI.
+        self.launch_marks: list[Hook] = []
         self._gpu: gdb.Inferior | None = None
         self._engine: _native.Engine | None = None
         self.forget_run()
@@ -106,6 +110,7 @@ class GpuSession:
                 uses_graphs=self.uses_graphs,
                 watching=shared.watching and self.state != "dump",
                 bystander=shared.any_live,
+                mark_launches=speaks_mi(),
             )
             self._engine.configure(wishes)
 

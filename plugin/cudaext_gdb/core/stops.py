@@ -11,7 +11,7 @@ from cudaext import _native
 from cudaext_gdb.core import breakpoints, gpu_inferior, lifecycle, symbols
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
-from cudaext_gdb.gdbx import mi_token, queries
+from cudaext_gdb.gdbx import hidden, mi_token, queries
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import guarded, say, warn
 from cudaext_gdb.gdbx.parameters import setting
@@ -29,6 +29,7 @@ class Stops:
         #: The program runs, or is at a breakpoint whose commands will resume it.
         self._under_way = False
         registry.on_begin.append(lambda _: divert_ctrl_c(self._takes_ctrl_c))
+        registry.on_end.append(lambda session: hidden.remove(session.launch_marks))
         gdb.events.cont.connect(registry.in_flight(self._on_continue))
         gdb.events.stop.connect(guarded(self._on_stop))
         gdb.events.before_prompt.connect(guarded(self._on_prompt))
@@ -186,6 +187,7 @@ def _on_gpu(session: GpuSession, cause: str, hit: Sequence[gdb.Breakpoint]) -> N
         focus.rename(session)
     else:
         announce.position(session, always=cause == "launch" or bool(hit))
+    hidden.remove(session.launch_marks)
     session.stopped_at_launch |= cause == "launch"
     session.shared.on_gpu_stop(session, cause)
 

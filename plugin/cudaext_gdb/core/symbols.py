@@ -9,6 +9,7 @@ from cudaext import _native
 from cudaext.text import decoded, os_name
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.commands import run
+from cudaext_gdb.gdbx.hidden import Hook
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import say, warn
 from cudaext_gdb.gdbx.quoting import quoted
@@ -27,9 +28,11 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
     for text in work.warnings:
         warn(text)
     gpu, files = session.gpu, work.files
-    if gpu is None or files is None:
+    if gpu is None:
         return
-    if work.pending or session.need_reset or session.symbol_files != set(files):
+    if files is not None and (
+        work.pending or session.need_reset or session.symbol_files != set(files)
+    ):
         with selection_kept(stopped):
             select_inferior(gpu)
             session.shared.syncing = True
@@ -39,6 +42,11 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
                 session.shared.syncing = False
         for text in filter(None, complaints):
             warn(text)
+    if work.launch_mark is not None:
+        with selection_kept(stopped):
+            select_inferior(gpu)
+            session.launch_marks.append(mark := Hook(work.launch_mark, lambda: True))
+            mark.silent = False
 
 
 def _update(

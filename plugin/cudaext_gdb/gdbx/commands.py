@@ -48,3 +48,7 @@ def interpreter() -> str | None:
         own = arguments.read().partition(b"\0--args\0")[0] + b"\0"
     option = re.search(rb"\0--?(?:i|inte\w*|ui)[=\0](mi\d?|dap)\0", own)
     return option[1].decode() if option else None
+
+
+def speaks_mi() -> bool:
+    return (interpreter() or "").startswith("mi")
