@@ -111,6 +111,8 @@ def _parser() -> argparse.ArgumentParser:
         "run", _run, "run a program and report how it ends", None, "report and end it after S s"
     )
     add_grace(sub, 20, "report")
+    forks = "also watch the workers that the program forks"
+    sub.add_argument("--forks", action="store_true", help=forks)
     sub.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM...")
     summary = "run a job with no debugger, and report a GPU fault with the line that launched it"
     sub = command("guard", _guard, summary, None, "report and end it after S s")
@@ -223,13 +225,18 @@ def _run(options: argparse.Namespace) -> int:
     with held(ENDING_SIGNALS):
         report = run(
             program, gdb=options.gdb, timeout=options.timeout, grace=options.grace,
-            siblings=siblings, keep=keep,
+            forks=options.forks, siblings=siblings, keep=keep,
         )  # fmt: skip
         code = _exit_code(report)
         if not keep(report):
             code = code or Exit.DEBUGGER_FAILURE
     if report["outcome"] != "clean":
-        _write(sys.stderr, f"{_heading(report, program[0])}\n{render(report)}")
+        own = report["program"] in (None, shutil.which(program[0]))
+        name = program[0] if own else f"{report['program']}, pid {report['pid']}"
+        _write(sys.stderr, f"{_heading(report, name)}\n{render(report)}")
+    else:
+        for note in report["notes"]:
+            _write(sys.stderr, f"cudaext: {printable(note)}")
     if siblings and report["outcome"] not in ("clean", "snapshot"):
         with held(ENDING_SIGNALS):
             siblings.warn_and_wait()

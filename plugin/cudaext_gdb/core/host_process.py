@@ -1,8 +1,6 @@
 """One image of a local process, and the hidden breakpoints that tell what it does with CUDA."""
 
-import contextlib
 import os
-import re
 from collections.abc import Callable, Mapping
 
 import gdb
@@ -15,7 +13,6 @@ from cudaext_gdb.gdbx.hooks import Hooks
 from cudaext_gdb.gdbx.selection import select_inferior, selection_kept
 
 _LIBRARIES = r"ld-|libc[.-]|libcuda\.so|libcudaext-recorder|libnvrtc[.-](?!builtins)"
-_DRIVER_THREAD = re.compile(rb"cuda[0-9a-f]{11}\n")
 
 
 class HostProcess:
@@ -75,13 +72,10 @@ class HostProcess:
 
     def has_initialised_cuda(self) -> bool:
         """The driver's flag is set only with the first context, but its thread starts at cuInit."""
-        for thread in os.listdir(f"/proc/{self.pid}/task"):
-            with (
-                contextlib.suppress(OSError),
-                open(f"/proc/{self.pid}/task/{thread}/comm", "rb") as name,
-            ):
-                if _DRIVER_THREAD.match(name.read()):
-                    return True
+        from cudaext.batch import processes
+
+        if processes.has_driver_thread(self.pid):
+            return True
         flag = "cudbgAttachHandlerAvailable"
         libcuda = None if self.forked else self.libcuda
         return bool(libcuda and libcuda.addresses([flag]) and libcuda.read(flag))

@@ -65,6 +65,9 @@ def _actions(registry: Registry, host: HostProcess) -> dict[str, Action]:
     actions: dict[str, Action] = {"_dl_debug_state": host.scan}
     if host.libcuda:
         actions["cuInit"] = lambda: _on_cuda_init(registry, host)
+    # gdb can resume nothing once a process has been killed on a hook, as a pool's idle workers are.
+    owner = registry.owner(host.inferior)
+    if host.libcuda and (not host.forked or host.attached or (owner and owner.host)):
         actions["exit"] = actions["_exit"] = lambda: _on_program_exit(registry.current(), host)
     if registry.launch_line:
         from cudaext_gdb.core import launch_line
@@ -157,6 +160,8 @@ def _claim(registry: Registry, host: HostProcess) -> GpuSession | None:
     session.host, session.process, session.saw_cuda = host.inferior, host, True
     session.host_thread = gdb.selected_thread()
     session.uses_graphs |= host.attached
+    if host.forked:
+        host.update_hooks()
     session.state = "dormant"
     registry.note_cuda()
     return session

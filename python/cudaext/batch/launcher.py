@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cudaext.batch import processes
 from cudaext.batch.job import Job, Request
-from cudaext.report import Report, ReportError, Source, new_report
+from cudaext.report import Report, ReportError, Source, failed_report, new_report
 from cudaext.report.file import parse
 
 #: Signals that ask the command to wind up: all that would end it and are not its own faults.
@@ -231,10 +231,7 @@ class Gdb:
         try:
             return parse(line, "")
         except ReportError as error:
-            report = new_report("live")
-            report["outcome"] = "debugger-failure"
-            report["error"] = f"gdb's report is unusable: {error.cause}."
-            return report
+            return failed_report("live", f"gdb's report is unusable: {error.cause}.")
 
     def failure(self, source: Source, cause: str | None = None) -> Report:
         """Return the result so far, marked with `cause`, or else with how gdb ended."""

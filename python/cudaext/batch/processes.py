@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import re
 import signal
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
+
+_DRIVER_THREAD = re.compile(rb"cuda[0-9a-f]{11}\n")
 
 
 class Status(NamedTuple):
@@ -70,6 +73,33 @@ def has_driver(pid: int) -> bool:
     with contextlib.suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps:
         return b"/libcuda.so" in maps.read()
     return False
+
+
+def has_driver_thread(pid: int) -> bool:
+    """The driver starts a thread of its own at cuInit. Raises OSError if the process is gone."""
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/task/{thread}/comm", "rb") as name:
+            if _DRIVER_THREAD.match(name.read()):
+                return True
+    return False
+
+
+def has_thread_held(pid: int) -> bool:
+    """Tell whether a debugger is keeping one of the process's threads stopped."""
+    with contextlib.suppress(OSError):
+        states = [_status(int(thread)) for thread in os.listdir(f"/proc/{pid}/task")]
+        return any(status and status.state == "t" for status in states)
+    return False
+
+
+def unwatched_cuda_program(pid: int) -> str | None:
+    """Return the name of a process that uses CUDA, is not traced, and is no debugger's helper."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        name = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+        helper = name.startswith(("cudaext-engine", "cudbgprocess"))
+        if not helper and b"TracerPid:\t0\n" in status.read() and has_driver_thread(pid):
+            return name
+    return None
 
 
 def signal_name(number: int) -> str:

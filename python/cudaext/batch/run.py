@@ -1,4 +1,4 @@
-"""`cudaext run`: one program under gdb, from its start to a report."""
+"""`cudaext run`: a program under gdb, from its start to a report."""
 
 import fcntl
 import json
@@ -20,6 +20,7 @@ _FORWARDED_SIGNALS = frozenset({signal.SIGUSR1, signal.SIGUSR2})
 
 #: gdb reads the program's symbols before it starts it, which may take this many graces.
 _START_GRACES = 3
+_CENSUS_SECONDS = 1
 _INTERRUPT_SECONDS = 0.5
 _MAX_INTERPRETERS = 5
 
@@ -33,6 +34,7 @@ def run(
     gdb: str,
     timeout: float | None,
     grace: float,
+    forks: bool,
     siblings: Siblings | None,
     keep: Callable[[Report], object],
 ) -> Report:
@@ -51,7 +53,7 @@ def run(
             job = debugger.job
             job.program.put(json.dumps(_description(path, arguments, streams)))
             debugger.start(
-                {"action": "run"},
+                {"action": "run", "forks": forks},
                 ["-se", binary, "-ex", f"set exec-wrapper {_WRAPPER}"],
                 {
                     "SHELL": "/bin/sh",
@@ -61,14 +63,10 @@ def run(
                     "CUDAEXT_PID": job.pid.path,
                 },
             )
-            report = _Watch(debugger, timeout, grace).finish(
-                siblings, lambda snapshot: keep({**snapshot, "program": path})
-            )
+            return _Watch(debugger, path, timeout, grace, forks).finish(siblings, keep)
     finally:
         for copy in filter(None, streams):
             os.close(copy)
-    report["program"] = path
-    return report
 
 
 def _binary(path: str) -> str:
@@ -117,8 +115,10 @@ def _description(path: str, arguments: Sequence[str], streams: list[int | None])
 class _Watch:
     """Keeps the deadlines of one run."""
 
-    def __init__(self, debugger: Gdb, timeout: float | None, grace: float) -> None:
-        self._gdb = debugger
+    def __init__(
+        self, debugger: Gdb, path: str, timeout: float | None, grace: float, forks: bool
+    ) -> None:
+        self._gdb, self._path, self._forks = debugger, path, forks
         self._job = debugger.job
         self._grace = grace
         self._started = time.monotonic()
@@ -128,7 +128,8 @@ class _Watch:
         self._ended_by: signal.Signals | None = None
         self._stop_asked = math.inf
         self._interrupted = -math.inf
-        self._last_running = self._started
+        self._last_running = self._counted = self._started
+        self._unwatched: set[str] = set()
 
     def finish(self, siblings: Siblings | None, keep: Callable[[Report], object]) -> Report:
         cause, looking = None, False
@@ -140,13 +141,14 @@ class _Watch:
                 self._job.look.put()
             elif looking and not self._job.look and (snapshot := self._gdb.result()):
                 looking = False
-                keep({**snapshot, "pid": self._pid})
+                keep(self._named(snapshot))
             if received in _FORWARDED_SIGNALS:
                 if self._program:
                     self._program.send(received)
             elif received or time.monotonic() >= self._time_limit:
                 self._ask_for_stop(received)
             self._interrupt()
+            self._take_census()
         self._find_program()
         return self._report(cause)
 
@@ -155,6 +157,18 @@ class _Watch:
             self._pid = int(line)
             self._program = next((p for p in processes.descendants() if p.pid == self._pid), None)
             self._last_running = time.monotonic()
+
+    def _take_census(self) -> None:
+        if time.monotonic() < self._counted + _CENSUS_SECONDS:
+            return
+        self._counted, pids = time.monotonic(), [it.pid for it in processes.descendants()]
+        names = {*filter(None, map(processes.unwatched_cuda_program, pids))}
+        if not self._job.done:  # After that, gdb lets go of those that it has watched.
+            self._unwatched |= names
+        # gdb forgets a thread that has an event while another process is in vfork, until a stop.
+        watching = self._forks and not self._job.busy
+        if self._program and watching and any(map(processes.has_thread_held, pids)):
+            self._program.send(signal.SIGSTOP)
 
     def _ask_for_stop(self, received: signal.Signals | None) -> None:
         if self._stop_asked == math.inf:
@@ -198,6 +212,17 @@ class _Watch:
                 report["signal"] = self._ended_by.name
             else:
                 report["outcome"] = "timeout"
-        report["pid"] = self._pid
         self._gdb.spare_orphans = report["exit_code"] is not None
+        if self._unwatched:
+            names = ", ".join(sorted(self._unwatched))
+            report["notes"].append(
+                f"Processes that the program started used CUDA unwatched: {names}. "
+                '"cudaext guard" watches them all.'
+            )
+        return self._named(report)
+
+    def _named(self, report: Report) -> Report:
+        """One of a child keeps what gdb called it."""
+        if report["pid"] in (None, self._pid):
+            report["pid"], report["program"] = self._pid, self._path
         return report

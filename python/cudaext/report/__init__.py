@@ -19,6 +19,7 @@ from cudaext.report.schema import (
     ReportError,
     Source,
     State,
+    failed_report,
     new_report,
     rank_in,
 )  # fmt: skip
@@ -26,5 +27,5 @@ from cudaext.report.schema import (
 __all__ = [
     "RANK_VARIABLES", "SCHEMA", "VERSION", "Barrier", "Certainty", "Dim3", "Fault", "Frame",
     "Group", "HostGroup", "Kernel", "Outcome", "Range", "Report", "ReportError", "Source", "State",
-    "load", "new_report", "rank_in", "save",
+    "failed_report", "load", "new_report", "rank_in", "save",
 ]  # fmt: skip

@@ -172,3 +172,9 @@ def new_report(source: Source) -> Report:
         launches=None,
         notes=[],
     )
+
+
+def failed_report(source: Source, error: str) -> Report:
+    report = new_report(source)
+    report["outcome"], report["error"] = "debugger-failure", error
+    return report
