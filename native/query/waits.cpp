@@ -8,56 +8,12 @@ namespace {
 using sass::BlockBarrier;
 using sass::File;
 using sass::Flow;
-using sass::Poll;
+using sass::PollLoop;
 
-constexpr u64 kLongestPollLoop = 64 * kInstructionSize;
 constexpr size_t kLongestWalk = 1 << 18;
 constexpr u32 kAnyBlockBarrier = (1U << BlockBarrier::kCount) - 1;
 constexpr u32 kAnyMbarrier = 1U << BlockBarrier::kCount;
 constexpr u32 kAnything = kAnyBlockBarrier | kAnyMbarrier;
-
-std::optional<Range> loop_around(const sass::Decode& decode, u64 pc) {
-  for (u64 at = pc; at < pc + kLongestPollLoop; at += kInstructionSize) {
-    const auto in = decode(at);
-    if (!in) break;
-    if (in->flow() != Flow::kBranch || in->target(at) > pc) continue;
-    if (at - in->target(at) > kLongestPollLoop) break;
-    return Range{in->target(at), at + kInstructionSize};
-  }
-  return {};
-}
-
-/// The poll of a loop that does nothing else that another thread could see.
-std::optional<Poll> poll_in(const sass::Decode& decode, Range loop) {
-  std::vector<sass::Instruction> code;
-  std::optional<Poll> poll;
-  for (u64 at = loop.low; at < loop.high; at += kInstructionSize) {
-    const auto in = decode(at);
-    if (!in || (in->flow() != Flow::kNext && in->flow() != Flow::kBranch)) return {};
-    if (in->memory_access() || block_barrier(*in) || may_signal_mbarrier(*in)) return {};
-    if (const std::optional<Poll> found = mbarrier_poll(*in)) {
-      if (poll && *poll != *found) return {};
-      poll = found;
-    }
-    code.push_back(*in);
-  }
-  const auto changes_operand = [&](const sass::Instruction& in) {
-    return may_write(in, File::kGeneral, poll->base) ||
-           may_write(in, File::kGeneral, poll->phase) ||
-           (poll->uniform && may_write(in, File::kUniform, *poll->uniform));
-  };
-  return poll && std::ranges::none_of(code, changes_operand) ? poll : std::nullopt;
-}
-
-/// The hardware suspends a thread just past its poll, and its program may sleep between two.
-std::optional<Poll> poll_at(const sass::Decode& decode, u64 pc) {
-  for (const u64 at : {pc - kInstructionSize, pc}) {
-    const auto in = decode(at);
-    if (in && !in->guarded() && mbarrier_poll(*in)) return mbarrier_poll(*in);
-  }
-  const std::optional<Range> loop = loop_around(decode, pc);
-  return loop ? poll_in(decode, *loop) : std::nullopt;
-}
 
 u32 barriers_named(const Program& program, u32 device, u64 at, const BlockBarrier& barrier) {
   if (!barrier.number_in_source) return 1U << barrier.given.number;
@@ -80,26 +36,24 @@ Wait Waits::of(const Warp& warp, u32 lane, u64 shown_pc) {
   const auto in = program_->instruction(warp.id.device, pc);
   if (in && waits_for_cluster(*in)) return {Wait::kCluster};
   const auto [poll, added] = polls_.try_emplace({warp.id.device, pc});
-  if (added) poll->second = poll_at(program_->decoder(warp.id.device), pc);
+  if (added) poll->second = PollLoop::at(program_->decoder(warp.id.device), pc);
   if (!poll->second) return {};
   return if_known([&, &found = *poll->second] { return at_mbarrier(warp, lane, found); })
       .value_or(Wait{});
 }
 
-Wait Waits::at_mbarrier(const Warp& warp, u32 lane, const Poll& poll) {
+Wait Waits::at_mbarrier(const Warp& warp, u32 lane, const PollLoop& poll) {
   Device& device = program_->device;
   const LaneId id{warp.id, lane};
-  const auto general = [&](u32 number) {
-    return number == sass::kZeroRegister ? 0 : device.read_register(id, File::kGeneral, number);
-  };
-  const u32 uniform = poll.uniform ? device.read_register(id, File::kUniform, *poll.uniform) : 0;
-  const auto address =
-      static_cast<u32>((general(poll.base) + uniform + poll.offset) % Grid::kWindowSize);
+  const auto tested =
+      poll.operands([&](File file, u32 number) { return device.read_register(id, file, number); });
+  if (!tested) return {};
+  const auto address = static_cast<u32>(tested->address % Grid::kWindowSize);
   const std::pair key(warp.id, address);
   if (!words_.contains(key))
     words_.emplace(key, device.read_value<u64>(id, Space::kShared, address));
   const u64 word = words_.at(key);
-  const bool over = word >> 63 != general(poll.phase) >> 31;
+  const bool over = (word >> 63 != 0) != tested->parity;
   return over ? Wait{} : Wait{Wait::kMbarrier, address, word};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sass/poll_loop.h"
 #include "view/program.h"
 
 namespace cudaext {
@@ -19,10 +20,10 @@ class Waits {
   Wait of(const Warp& warp, u32 lane, u64 shown_pc);
 
  private:
-  Wait at_mbarrier(const Warp& warp, u32 lane, const sass::Poll& poll);
+  Wait at_mbarrier(const Warp& warp, u32 lane, const sass::PollLoop& poll);
 
   const Program* program_;
-  std::map<std::pair<u32, u64>, std::optional<sass::Poll>> polls_;
+  std::map<std::pair<u32, u64>, std::optional<sass::PollLoop>> polls_;
   std::map<std::pair<WarpId, u32>, u64> words_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <cudadebugger.h>
 
+#include "sass/poll_loop.h"
+
 namespace cudaext {
 
 std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 address) const {
@@ -72,7 +74,8 @@ std::optional<sass::BlockBarrier::Operands> Program::barrier_behind(const Warp& 
                                                                     u32 lane) const {
   const auto in = instruction(warp.id.device, warp.pc[lane] - kInstructionSize);
   const auto barrier = in && in->flow() == sass::Flow::kBarrier ? block_barrier(*in) : std::nullopt;
-  if (!barrier) return {};
+  // In `__syncthreads(); while (!flag);` it may as well have come round the loop.
+  if (!barrier || sass::may_spin_from(decoder(warp.id.device), warp.pc[lane])) return {};
   const auto read = [&](RegisterFile file, u32 number) {
     return if_known([&] { return device.read_register({warp.id, lane}, file, number); });
   };

@@ -23,7 +23,7 @@ class Program {
   Bytes code(const CodePlace& place) const;
   /// The warps of `warp`'s block, itself included.
   std::span<const Warp> block_of(const Warp& warp) const;
-  /// The operands of the block's barrier that the lane has just executed, if it has.
+  /// The operands of the block's barrier that the lane has just executed, if it surely has.
   std::optional<sass::BlockBarrier::Operands> barrier_behind(const Warp& warp, u32 lane) const;
   /// Whether it is still held by that barrier.
   bool waits_at_barrier(const Warp& warp, u32 lane) const;

@@ -1,6 +1,7 @@
 #include "sass/reach.h"
 
 #include "matchers.h"
+#include "sass/poll_loop.h"
 
 namespace cudaext::test {
 namespace {
@@ -33,6 +34,14 @@ sass::Decode assemble(const std::vector<Line>& lines) {
 std::optional<std::set<u64>> frontier(const std::vector<Line>& lines,
                                       const std::set<u64>& stops = {}) {
   return sass::frontier(assemble(lines), 0, [&](u64 pc) { return stops.contains(pc); });
+}
+
+TEST(Spins, BeginAtTheHeadOfALoopThatHasNoBarrier) {
+  const sass::Decode spin = assemble({kBarrier, kNop, kNop, jump_if(1), kExit});
+  EXPECT_TRUE(sass::may_spin_from(spin, 0x10));
+  EXPECT_FALSE(sass::may_spin_from(spin, 0x20));
+  EXPECT_FALSE(sass::may_spin_from(assemble({kBarrier, kNop, kBarrier, jump_if(1), kExit}), 0x10));
+  EXPECT_FALSE(sass::may_spin_from(assemble({kNop, kBarrier, kNop, jump_if(0), kExit}), 0x20));
 }
 
 TEST(Frontier, StraightCodeRunsToTheFirstStop) {
