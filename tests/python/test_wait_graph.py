@@ -63,3 +63,10 @@ def test_no_barrier_that_could_still_open_is_called_stuck():
                 stuck += 1
                 assert not set(groups) & {party.group for party in free}
     assert stuck > 100
+
+
+def test_of_a_deadlock_the_mbarrier_that_is_stuck_half_way_comes_first():
+    def waiter(group, pending):
+        return warp(group, Wait("mbarrier", None, 8 * group, 32, pending, 0), ANY_MBARRIER)
+
+    assert causes(waiter(0, 32), waiter(1, 1)) == [([1], "deadlock", [0]), ([0], "deadlock", [1])]

@@ -52,7 +52,13 @@ def barriers(parties: Iterable[Party], block_size: Dim3, cluster_size: Dim3) -> 
         for barrier in _Cluster(members, math.prod(block_size), math.prod(cluster_size)).barriers():
             first = merged.setdefault(repr({**barrier, "block": None}), barrier)
             first["blocks"] += barrier["blocks"] * (first is not barrier)
-    return sorted(merged.values(), key=lambda it: get_args(Cause).index(it["cause"]))
+    return sorted(merged.values(), key=_rank)
+
+
+def _rank(barrier: Barrier) -> tuple[int, bool]:
+    """Of one kind of cause, an mbarrier that is stuck half way is the likeliest to be at fault."""
+    begun = barrier["pending"] not in (None, barrier["expected"]) or bool(barrier["bytes"])
+    return get_args(Cause).index(barrier["cause"]), not begun
 
 
 def _key(party: Party) -> _Key | None:
