@@ -15,6 +15,25 @@ constexpr u32 kAnyBlockBarrier = (1U << BlockBarrier::kCount) - 1;
 constexpr u32 kAnyMbarrier = 1U << BlockBarrier::kCount;
 constexpr u32 kAnything = kAnyBlockBarrier | kAnyMbarrier;
 
+/// The lanes that `lane` must meet before it can go on; none, unless it is at a WARPSYNC.
+u32 lanes_to_meet(const Program& program, const Warp& warp, u32 lane) {
+  const auto in = program.instruction(warp.id.device, warp.pc[lane]);
+  const auto sync = in && in->unconditional() ? warp_sync(*in) : std::nullopt;
+  if (!sync) return 0;
+  if (!sync->source) return sync->given;
+  return program.device.read_register({warp.id, lane}, File::kGeneral, *sync->source);
+}
+
+Wait in_warp(const Program& program, const Warp& warp, u32 lane) {
+  const u32 mask = lanes_to_meet(program, warp, lane);
+  for (const u32 other : bits_of(mask & warp.valid)) {
+    // Registers are slow to read, so a lane at the same instruction is taken to have come.
+    if (warp.pc[other] != warp.pc[lane] && lanes_to_meet(program, warp, other) != mask)
+      return {Wait::kWarp, 0, mask};
+  }
+  return {};
+}
+
 u32 barriers_named(const Program& program, u32 device, u64 at, const BlockBarrier& barrier) {
   if (!barrier.number_in_source) return 1U << barrier.given.number;
   const auto unknown = [](auto, u32) { return sass::History::Word(); };
@@ -35,6 +54,8 @@ Wait Waits::of(const Warp& warp, u32 lane, u64 shown_pc) {
   // Unlike a block's barrier, a cluster's holds a thread before the instruction.
   const auto in = program_->instruction(warp.id.device, pc);
   if (in && waits_for_cluster(*in)) return {Wait::kCluster};
+  if (in && warp_sync(*in) && warp.active != warp.valid)
+    return if_known([&] { return in_warp(*program_, warp, lane); }).value_or(Wait{});
   const auto [poll, added] = polls_.try_emplace({warp.id.device, pc});
   if (added) poll->second = PollLoop::at(program_->decoder(warp.id.device), pc);
   if (!poll->second) return {};

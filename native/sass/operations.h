@@ -27,6 +27,7 @@ enum Operation : u16 {
   kR2ur = 0x0ca,
   kS2r = 0x119,
   kBar = 0x11d,
+  kWarpSync = 0x148,
   kLdc = 0x182,
   kSyncs = 0x1a7,
   kLdcu = 0x1ac,

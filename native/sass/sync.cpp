@@ -26,6 +26,16 @@ std::optional<BlockBarrier> block_barrier(const Instruction& in) {
   return barrier;
 }
 
+std::optional<WarpSync> warp_sync(const Instruction& in) {
+  if (in.encoding() == nullptr || in.operation() != kWarpSync) return {};
+  // Where targets are split, this instruction has one too, in the place that the mask had.
+  const bool has_target = in.encoding()->split_targets;
+  const auto operand = static_cast<u32>(in.bits(32, 32));
+  if (in.form() == 1) return WarpSync{0, has_target ? in.a() : operand & 0xff};
+  if (in.form() == 4) return WarpSync{has_target ? ~0U : operand, {}};
+  return {};
+}
+
 bool waits_for_cluster(const Instruction& in) {
   return in.flow() == Flow::kBarrier && in.operation() == kClusterBarrier;
 }

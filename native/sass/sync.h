@@ -23,6 +23,13 @@ struct BlockBarrier {
 };
 std::optional<BlockBarrier> block_barrier(const Instruction& in);
 
+/// A WARPSYNC, which holds a lane until the live lanes of a mask are all at one with that mask.
+struct WarpSync {
+  u32 given = 0;
+  std::optional<u32> source;  ///< The register that has the mask, if it is not given.
+};
+std::optional<WarpSync> warp_sync(const Instruction& in);
+
 bool waits_for_cluster(const Instruction& in);
 
 /// A test of whether a phase of the mbarrier at `base + uniform + offset` is over.

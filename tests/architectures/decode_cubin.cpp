@@ -76,6 +76,9 @@ void print_sync(const sass::Instruction& in) {
     std::cout << "\tbarrier=" << operand(barrier->number_in_source, barrier->given.number) << ' '
               << operand(barrier->threads_in_source, barrier->given.threads);
   }
+  if (const auto sync = warp_sync(in))
+    std::cout << "\tlanes="
+              << (sync->source ? "R" + std::to_string(*sync->source) : hex(sync->given));
   if (const auto poll = mbarrier_poll(in)) {
     std::cout << "\tpoll=R" << poll->base << " UR"
               << (poll->uniform ? std::to_string(*poll->uniform) : "Z") << ' ' << hex(poll->offset)

@@ -49,6 +49,8 @@ def _differences(theirs, ours, chain, labels):
         yield "condition"
     if ours.get("barrier") != theirs.barrier() or ours.get("poll") != theirs.poll():
         yield f"barrier {theirs.barrier()}, poll {theirs.poll()}"
+    if ours.get("lanes") != theirs.lanes():
+        yield f"lanes {theirs.lanes()}"
     if theirs.signals() > int(ours["signals"]):
         yield "signal"
     if (theirs.name == "UCGABAR_WAIT") != int(ours["cluster"]):

@@ -56,6 +56,14 @@ class Instruction:
         numbers = [it for it in self.operands if not re.fullmatch(r"!?U?P\w", it)]
         return " ".join([*numbers, "0x0"][:2]).replace("RZ", f"R{ZERO}")
 
+    def lanes(self):
+        """A WARPSYNC's mask, unless it is in a constant bank or a uniform register."""
+        if self.name != "WARPSYNC":
+            return None
+        masks = [it for it in self.operands if re.fullmatch(r"R\w+|0x\w+", it)]
+        masks += ["0xffffffff"] * self.has("ALL")
+        return masks[0].replace("RZ", f"R{ZERO}") if masks else None
+
     def poll(self):
         if self.name != "SYNCS" or not self.has("PHASECHK"):
             return None

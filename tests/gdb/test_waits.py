@@ -7,9 +7,29 @@ import pytest
 
 from harness import DEBUG, LINES, TIMEOUT, cudaext, dump, program
 
+builds = pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
+
 
 def facts(barrier, *keys):
     return tuple(barrier[key] for key in keys)
+
+
+def hung(debugger, binary, mode, has_set_in):
+    """The barriers and the text of the first report that has the hang, which takes time to come."""
+    with debugger.start(binary, mode, 60) as process:
+        try:
+            assert process.stdout.readline() == "LAUNCHED\n"
+            deadline = time.monotonic() + TIMEOUT / 2
+            barriers = []
+            while not barriers or not has_set_in(barriers):
+                assert time.monotonic() < deadline, barriers
+                done = cudaext(debugger, "attach", "--json", "report.json", process.pid)
+                assert done.returncode == 0
+                kernels = json.loads((debugger.folder / "report.json").read_text())["kernels"]
+                barriers = kernels[0]["barriers"] if kernels else []
+            return barriers, done.stdout
+        finally:
+            process.kill()
 
 
 def test_a_pipeline_that_is_one_arrival_short(offline):
@@ -57,7 +77,7 @@ def test_a_report_on_a_fault_leads_with_the_fault(offline):
     assert log[1].startswith("GPU fault") and "64 threads waiting at the cluster barrier" in log[1]
 
 
-@pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
+@builds
 @pytest.mark.parametrize(
     ("mode", "expected", "pending", "copies", "exited", "cause"),
     [("arrivals", 40, 8, 0, 32, "nobody"), ("bytes", 32, 0, 4096, 32, "nobody"),
@@ -66,18 +86,9 @@ def test_a_report_on_a_fault_leads_with_the_fault(offline):
 def test_a_running_pipeline(live, flags, mode, expected, pending, copies, exited, cause):
     wanted = ("mbarrier", 2, 32, expected, pending, copies, exited)
     keys = "kind", "blocks", "waiting", "expected", "pending", "bytes", "exited"
-    with live.start(program("pipelines", flags), mode, 60) as process:
-        try:
-            assert process.stdout.readline() == "LAUNCHED\n"
-            deadline = time.monotonic() + TIMEOUT / 2
-            barriers = []
-            while not barriers or facts(barriers[0], *keys) != wanted:  # It takes time to hang.
-                assert time.monotonic() < deadline, barriers
-                assert cudaext(live, "attach", "--json", "report.json", process.pid).returncode == 0
-                kernels = json.loads((live.folder / "report.json").read_text())["kernels"]
-                barriers = kernels[0]["barriers"] if kernels else []
-        finally:
-            process.kill()
+    barriers, _ = hung(
+        live, program("pipelines", flags), mode, lambda found: facts(found[0], *keys) == wanted
+    )
     full, named = barriers
     assert full["cause"] == cause
     assert full["name"] == ("stages.full[1]" if flags == DEBUG else None)
@@ -95,3 +106,22 @@ def test_a_barrier_that_is_not_initialised_prints_raw(live):
     assert raw.startswith("{raw = 0x0 <not initialised")
     assert ready == "{pending = 32, expected = 32, phase = 0}"
     assert "cudaSuccess" in log["continue"]
+
+
+def counts(barriers):
+    return [facts(it, "kind", "number", "waiting", "expected", "cause") for it in barriers]
+
+
+@builds
+def test_lanes_that_wait_for_one_of_their_warp(live, flags):
+    wanted = [("warp", 1, 15, 16, "running")]
+    _, text = hung(live, program("syncs", flags), "warp", lambda found: counts(found) == wanted)
+    assert "block (0,0,0): the sync of warp 1 has 15 of 16 threads waiting." in text
+    assert "Those that may arrive are elsewhere: group 1, in in_warp at" in text
+
+
+@builds
+def test_blocks_that_wait_for_one_of_their_grid(live, flags):
+    wanted = [("block", 0, 32, 64, "running"), ("grid", None, 128, 192, "running")]
+    _, text = hung(live, program("syncs", flags), "grid", lambda found: counts(found) == wanted)
+    assert "block (0,0,0) and 1 more: the grid barrier has 128 of 192 threads waiting." in text

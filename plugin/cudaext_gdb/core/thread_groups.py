@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import re
 import struct
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import gdb
@@ -17,7 +18,9 @@ from cudaext_gdb.core import focus, mbarriers, scans, stacks
 from cudaext_gdb.core.session import GpuSession
 
 #: The kinds of query/waits.h.
-_BLOCK, _CLUSTER, _MBARRIER = 1, 2, 3
+_BLOCK, _CLUSTER, _MBARRIER, _WARP = 1, 2, 3, 4
+#: No instruction waits for a grid: one thread of each block polls in this, and holds up the rest.
+_GRID_WAIT = re.compile(r"cooperative_groups::(\w+::)*sync_grids_wait(\(.*)?")
 #: Asking gdb what a warp's `wait` is for takes some milliseconds.
 _MOST_WARPS_ASKED = 512
 
@@ -31,6 +34,20 @@ class _Run(NamedTuple):
     pcs: tuple[int, ...]
     faulted: bool
     wait: Wait | None
+
+
+def _by_warp(run: _Run) -> Iterator[_Run]:
+    for start in range(run.first // 32 * 32, run.last + 1, 32):
+        yield run._replace(first=max(start, run.first), last=min(start + 31, run.last))
+
+
+def _in_its_warp(run: _Run, lanes: int) -> _Run:
+    warp = run.first // 32
+    return run._replace(wait=Wait("warp", warp, members=lanes << 32 * warp))
+
+
+def _is_library_wait(function: str | None) -> bool:
+    return mbarriers.is_wait(function) or bool(_GRID_WAIT.fullmatch(function or ""))
 
 
 def of(session: GpuSession, kernel: _native.Kernel) -> Kernel:
@@ -50,11 +67,11 @@ class _Survey:
     def report(self, name: str) -> Kernel:
         grid, members = self._grid, self._grouped()
         groups = [self._group(runs) for runs in members]
-        counts: Counter[tuple[int, int, tuple[int, ...], Wait | None]] = Counter()
+        bits: dict[tuple[int, int, tuple[int, ...], Wait | None], int] = defaultdict(int)
         for index, runs in enumerate(members):
             for run in runs:
-                counts[run.block, index, run.pcs, run.wait] += run.last - run.first + 1
-        parties = (
+                bits[run.block, index, run.pcs, run.wait] |= (2 << run.last) - (1 << run.first)
+        parties = [
             waits.Party(
                 unflatten(block, grid.size),
                 index,
@@ -62,9 +79,9 @@ class _Survey:
                 wait,
                 functools.partial(self._ahead, pcs),
             )
-            for (block, index, pcs, wait), threads in counts.items()
-        )
-        barriers = waits.barriers(parties, grid.block_size, grid.cluster_size)
+            for (block, index, pcs, wait), threads in bits.items()
+        ]
+        barriers = waits.barriers(parties, grid.size, grid.block_size, grid.cluster_size)
         name_in = functools.cache(lambda index: self._mbarrier_name(members[index][0]))
         for barrier in barriers:
             barrier["name"] = name_in(barrier["groups"][0])
@@ -84,13 +101,23 @@ class _Survey:
         """Threads at different instructions of the same lines are one group. Faults come first."""
         groups: dict[tuple[object, ...], list[_Run]] = defaultdict(list)
         for found in list(self._scan()):
-            in_wait = any(mbarriers.is_wait(it["function"]) for it in self._stack(found))
-            unsettled = in_wait and not found.wait and not found.faulted
-            for run in self._by_awaited(found) if unsettled else [found]:
+            for run in self._settled(found):
                 stack = self._stack(run)
                 lines = [(it["function"], it["file"], it["line"] or it["offset"]) for it in stack]
                 groups[run.wait and run.wait[:3], run.faulted, tuple(lines)].append(run)
         return sorted(groups.values(), key=lambda it: (not it[0].faulted, bool(it[0].wait)))
+
+    def _settled(self, run: _Run) -> Iterable[_Run]:
+        """Add what the instruction alone does not tell."""
+        if run.faulted:
+            return [run]
+        functions = [it["function"] or "" for it in self._stack(run._replace(wait=None))]
+        if any(map(_GRID_WAIT.fullmatch, functions)):
+            return [run._replace(wait=Wait("grid"))]
+        if run.wait and run.wait.kind == "warp":
+            return [_in_its_warp(part, run.wait.members) for part in _by_warp(run)]
+        in_wait = not run.wait and any(map(mbarriers.is_wait, functions))
+        return self._by_awaited(run) if in_wait else [run]
 
     def _scan(self) -> Iterator[_Run]:
         session = self._session
@@ -107,6 +134,8 @@ class _Survey:
     def _wait(self, kind: int, which: int, state: int) -> Wait | None:
         if kind == _BLOCK:
             return Wait("named", which, expected=state) if state else Wait("block", which)
+        if kind == _WARP:
+            return Wait("warp", members=state)
         if kind != _MBARRIER:
             return Wait("cluster") if kind == _CLUSTER else None
         found = _native.mbarrier(self._architecture, state)
@@ -114,9 +143,8 @@ class _Survey:
         return Wait("mbarrier", None, which, *fields)._replace(word=state)
 
     def _by_awaited(self, run: _Run) -> Iterator[_Run]:
-        """Cut a run where its warps end. Each waits for what its first and last threads do."""
-        for start in range(run.first // 32 * 32, run.last + 1, 32):
-            part = run._replace(first=max(start, run.first), last=min(start + 31, run.last))
+        """Each warp's part of a run waits for what its first and last threads do."""
+        for part in _by_warp(run):
             self._warps_asked += 1
             if self._warps_asked <= _MOST_WARPS_ASKED:
                 first, last = (
@@ -146,7 +174,7 @@ class _Survey:
             self._stacks[run.pcs] = stacks.selected(self._session) if seen else []
         stack = self._stacks[run.pcs]
         # Where a thread is in the polling loop inside `wait` is chance, and would split its group.
-        calls = [level for level, it in enumerate(stack) if mbarriers.is_wait(it["function"])]
+        calls = [level for level, it in enumerate(stack) if _is_library_wait(it["function"])]
         return stack[calls[-1] :] if run.wait and calls else stack
 
     def _group(self, runs: list[_Run]) -> Group:
@@ -159,7 +187,7 @@ class _Survey:
             "frames": self._stack(first),
             "waits_for": [],
             "state": "fault" if first.faulted else "barrier" if first.wait else "running",
-            "barrier": first.wait.number if first.wait else None,
+            "barrier": first.wait.number if first.wait and first.wait.kind != "warp" else None,
         }
 
     def _mbarrier_name(self, run: _Run) -> str | None:

@@ -48,8 +48,10 @@ def format_ranges(ranges: Sequence[Range]) -> str:
 
 
 def barrier_name(barrier: Barrier) -> str:
-    if barrier["kind"] == "cluster":
-        return "the cluster barrier"
+    if barrier["kind"] in ("cluster", "grid"):
+        return f"the {barrier['kind']} barrier"
+    if barrier["kind"] == "warp":
+        return f"the sync of warp {barrier['number']}"
     if barrier["kind"] != "mbarrier":
         return f"barrier {barrier['number']}"
     name = barrier["name"]
@@ -219,8 +221,9 @@ def _cause(kernel: Kernel, barrier: Barrier) -> str:
     else:
         state = "all held, in a deadlock" if barrier["cause"] == "deadlock" else "elsewhere"
         lines.append(f"  Those that may arrive are {state}: {place(barrier['waits_for'])}.")
-    if barrier["exited"] and barrier["kind"] in ("named", "mbarrier"):
-        lines.append(f"  {plural(barrier['exited'], 'thread')} of the block had exited.")
+    if barrier["exited"] and barrier["kind"] in ("named", "mbarrier", "grid"):
+        whole = "grid" if barrier["kind"] == "grid" else "block"
+        lines.append(f"  {plural(barrier['exited'], 'thread')} of the {whole} had exited.")
     return "\n".join(lines)
 
 

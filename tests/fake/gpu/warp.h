@@ -94,7 +94,11 @@ struct Warp {
   Grid& grid() const { return *block->grid; }
   bool blocked() const { return valid != 0 && at_barrier == valid; }
   bool can_run() const { return valid != 0 && !blocked() && !broken && !fault; }
-  u64 lane_pc(u32 lane) const { return (active >> lane & 1) != 0 ? pc : parked_pc[lane]; }
+  /// Real dumps show a lane that waits for others of its warp at the instruction, not past it.
+  u64 lane_pc(u32 lane) const {
+    if ((active >> lane & 1) != 0) return pc;
+    return parked_pc[lane] - (converging >> lane & 1) * kInstructionSize;
+  }
   Dim3 thread(u32 lane) const { return grid().launch.block.unflatten(first_thread + lane); }
 
   /// The instruction at `pc`, or null.
