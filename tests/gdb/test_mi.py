@@ -129,3 +129,15 @@ def test_an_interrupt_with_the_gpu_selected_stops_in_a_running_thread(live):
         assert stop["frame"]["file"].endswith("hang.cu")
         assert mi(f"-stack-list-frames --thread {gpu}")["stack"][-1]["func"] == "exchange"
         mi("kill")
+
+
+def test_step_on_a_launch_is_one_stop_without_mi_async(live):
+    with client(live, program("saxpy")) as mi:
+        mi("-exec-arguments 1 >output")
+        mi("-break-insert -t saxpy.cu:31")
+        mi.resume("-exec-run")
+        stop = mi.resume("-exec-step")
+        assert (stop["frame"]["func"], stop["frame"]["line"]) == ("saxpy", "13")
+        assert mi.resume(f"-exec-next --thread {stop['thread-id']}")["frame"]["line"] == "14"
+        assert mi.resume("-exec-continue")["reason"] == "exited-normally"
+        assert [record["message"] for record in mi.records].count("stopped") == 4

@@ -12,6 +12,7 @@ from cudaext_gdb.core import breakpoints, gpu_inferior, lifecycle, symbols
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx import hidden, mi_token, queries
+from cudaext_gdb.gdbx.commands import speaks_mi
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import guarded, say, warn
 from cudaext_gdb.gdbx.parameters import setting
@@ -51,7 +52,7 @@ class Stops:
         registry.displays.before_resume()
         for session in registry.live():
             session.name_threads()  # gdb prints the name at a stop, before we can set it.
-        if self._is_async():
+        if self._is_async() or (registry.knows_cuda and speaks_mi()):
             registry.hooks.before("stop", self._before_report_safely)
 
     def _on_prompt(self, *_: object) -> None:
@@ -70,15 +71,19 @@ class Stops:
         return self._in_background or bool(gdb.parameter("mi-async"))
 
     def _before_report(self) -> None:
-        """Where resumes return at once, go on from a stop that is not the user's, unseen.
+        """Under MI, or where resumes return at once, go on unseen from a stop on the way.
 
         From the stop event it is too late: the front end has a stop to act on while the program
         runs, and gdb 13, which takes the command to be over, hangs or aborts.
         """
-        if self._registry.busy or not self._is_async() or gdb.selected_thread() is None:
+        is_async = self._is_async()
+        if self._registry.busy or not (is_async or speaks_mi()) or gdb.selected_thread() is None:
             return
         session = self._registry.current()
-        if session.on_gpu():
+        if not is_async:
+            if not session.on_gpu():
+                self._registry.on_host_settled(lambda: queries.why_stopped() == "step", "continue")
+        elif session.on_gpu():
             _give_interrupt_a_thread(session)
         elif session.stopped_for_fault:
             self._handle("continue &", [], False, False)
