@@ -53,6 +53,7 @@
 (await "i" (lambda () (shown 'gdb-locals-buffer "\\bi +\\(37\\)\\b")))
 
 (type-in "delete")
+(await "deleted" (lambda () (null gdb-breakpoints-list)))
 (gud-next 1)
 (await "next" (lambda () (and (/= (arrow) 17) (arrow))))
 (await "acc" (lambda () (shown 'gdb-locals-buffer "\\bacc +\\(41.5\\)")))

@@ -21,6 +21,7 @@ def test_breakpoint_variables_focus_and_step(live):
         "stop: 17",
         "function: saxpy",
         "i: 37",
+        "deleted: t",
         "next: 18",
         "acc: 41.5",
         "output: y[5]=39828 err=0",
