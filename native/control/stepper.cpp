@@ -1,10 +1,13 @@
 #include "control/stepper.h"
 
+#include "query/lane_past.h"
+#include "sass/forecast.h"
+
 namespace cudaext {
 namespace {
 
 using sass::Flow;
-/// A driver call takes 15 to 35 ms, and a loop costs one for each turn.
+/// A driver call takes 15 to 35 ms, and a loop with no forecast costs one for each turn.
 constexpr std::chrono::milliseconds kBudget(3000);
 /// A block that takes this long to reach its barrier is probably waiting for another.
 constexpr std::chrono::milliseconds kBarrierBudget(1500);
@@ -83,7 +86,7 @@ bool Stepper::calls_driver(const Warp& warp) const {
 }
 
 /// Diverged lanes take over when the active ones wait for them, so they need halting too.
-std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp) const {
+std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, Range loop) const {
   const sass::Decode decode = program_.decoder(warp.id.device);
   const bool ours = warp.id == lane_.warp;
   std::set<u64> starts;
@@ -95,13 +98,35 @@ std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp) const {
     if (start == leader_pc(warp) && calls_driver(warp)) {
       found = {start + kInstructionSize};
     } else {
-      found = sass::frontier(decode, start, [&](u64 pc) { return followed && is_goal(pc); });
+      const auto is_stop = [&](u64 pc) { return followed && is_goal(pc); };
+      found = sass::frontier(decode, start, is_stop, loop.contains(start) ? loop : Range{});
     }
     if (!found) return {};
     all.merge(*found);
     if (followed && !warp.runs(lane_.lane)) all.insert(start);
   }
   return all;
+}
+
+/// As frontier_of, but past the end of the loop whose backward branch the warp is at, if every lane
+/// is sure to get there soon.
+std::optional<std::set<u64>> Stepper::farthest_stops(const Warp& warp) {
+  std::optional<std::set<u64>> near = frontier_of(warp);
+  const u64 pc = leader_pc(warp);
+  if (!near || !near->contains(pc) || uncounted_.contains(pc)) return near;
+  const auto branch = program_.instruction(warp.id.device, pc);
+  if (!branch || branch->flow() != Flow::kBranch || branch->target(pc) > pc) return near;
+  const Range loop{branch->target(pc), pc + kInstructionSize};
+  std::optional<std::set<u64>> far = frontier_of(warp, loop);
+  if (!far || far->contains(pc)) return near;
+  sass::Forecast forecast(program_.decoder(warp.id.device), loop, *far);
+  for (const u32 lane : bits_of(warp.valid)) {
+    if (!loop.contains(warp.pc[lane]) || forecast.ends_soon(lane_now(program_, warp, lane)))
+      continue;
+    uncounted_.insert(pc);
+    return near;
+  }
+  return far;
 }
 
 bool Stepper::run_to(const std::vector<Warp>& warps, const std::set<u64>& stops) {
@@ -121,10 +146,10 @@ bool Stepper::run_to(const std::vector<Warp>& warps, const std::set<u64>& stops)
 }
 
 bool Stepper::move(const Warp& warp) {
-  const std::optional<std::set<u64>> stops = frontier_of(warp);
   const bool one_step =
       goal_.single && warp.id == lane_.warp && warp.runs(lane_.lane) && !calls_driver(warp);
-  if (stops && !one_step && run_to({warp}, *stops)) return true;
+  const std::optional<std::set<u64>> stops = one_step ? std::nullopt : farthest_stops(warp);
+  if (stops && run_to({warp}, *stops)) return true;
   if (calls_driver(warp) || !plant_({}) || !device_.step({warp.id, warp.leader()})) return false;
   note_moved({warp});
   return true;
@@ -145,7 +170,7 @@ bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
     if (program_.flow(gpu, leader_pc(other)) == Flow::kBarrier) {
       ready.push_back(other);
       beyond.insert(leader_pc(other) + kInstructionSize);
-    } else if (std::optional<std::set<u64>> found = frontier_of(other)) {
+    } else if (std::optional<std::set<u64>> found = farthest_stops(other)) {
       behind.push_back(other);
       stops.merge(*found);
     } else {

@@ -48,7 +48,8 @@ class Stepper {
   std::optional<Warp> current() const;
   bool is_goal(u64 pc) const;
   bool calls_driver(const Warp& warp) const;
-  std::optional<std::set<u64>> frontier_of(const Warp& warp) const;
+  std::optional<std::set<u64>> frontier_of(const Warp& warp, Range loop = {}) const;
+  std::optional<std::set<u64>> farthest_stops(const Warp& warp);
   bool run_to(const std::vector<Warp>& warps, const std::set<u64>& stops);
   bool move(const Warp& warp);
   bool pass_barrier(const Warp& warp, u64 pc);
@@ -66,6 +67,7 @@ class Stepper {
   bool trapped_ = false;
   std::optional<u64> sent_to_;
   std::vector<Warp> moved_;
+  std::set<u64> uncounted_;  ///< The backward branches of loops that had no forecast.
 };
 
 }  // namespace cudaext

@@ -28,6 +28,7 @@ enum Operation : u16 {
   kS2r = 0x119,
   kBar = 0x11d,
   kWarpSync = 0x148,
+  kNanosleep = 0x15d,
   kLdc = 0x182,
   kSyncs = 0x1a7,
   kLdcu = 0x1ac,

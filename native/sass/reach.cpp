@@ -8,8 +8,8 @@ constexpr size_t kMaxCalls = 24;
 
 class Search {
  public:
-  Search(const Decode& decode, const std::function<bool(u64)>& is_stop)
-      : decode_(decode), is_stop_(is_stop) {}
+  Search(const Decode& decode, const std::function<bool(u64)>& is_stop, Range loop)
+      : decode_(decode), is_stop_(is_stop), loop_(loop) {}
 
   /// Adds what follows `instruction` to `work`. A callee is searched at once.
   void expand(u64 pc, const Instruction& instruction, std::vector<u64>& work) {
@@ -47,7 +47,8 @@ class Search {
       case Flow::kTrap:
         return true;
       case Flow::kBranch:
-        return instruction.target(pc) > pc;
+        return instruction.target(pc) > pc ||
+               (calls_.empty() && loop_.contains(pc) && loop_.contains(instruction.target(pc)));
       case Flow::kCall:
         return calls_.size() < kMaxCalls && decode_(instruction.target(pc)) &&
                std::ranges::count(calls_, instruction.target(pc)) == 0;
@@ -60,6 +61,7 @@ class Search {
 
   const Decode& decode_;
   const std::function<bool(u64)>& is_stop_;
+  Range loop_;
   std::set<std::pair<u64, bool>> visited_;
   std::vector<u64> calls_;
 };
@@ -67,13 +69,13 @@ class Search {
 }  // namespace
 
 std::optional<std::set<u64>> frontier(const Decode& decode, u64 start,
-                                      const std::function<bool(u64)>& is_stop) {
+                                      const std::function<bool(u64)>& is_stop, Range loop) {
   const std::optional<Instruction> first = decode(start);
   if (!first) return {};
   const Flow flow = first->flow();
   const bool known_call = flow == Flow::kCall && decode(first->target(start));
   if (flow != Flow::kNext && flow != Flow::kBranch && !known_call) return {};
-  Search search(decode, is_stop);
+  Search search(decode, is_stop, loop);
   std::vector<u64> work;
   search.expand(start, *first, work);
   search.walk(work);

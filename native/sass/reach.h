@@ -16,9 +16,10 @@ using Decode = std::function<std::optional<Instruction>(u64)>;
 /// The driver's call that runs a single warp blocks until the warp stops, and cannot be
 /// interrupted. So the frontier also holds everything that could make it wait: backward branches,
 /// recursive and indirect calls, barriers, exits, and returns from the starting function.
+/// The backward branches within `loop` are left out, for a loop that is known to end.
 /// Returns nothing if the instruction at `start` is itself one whose successors are not known.
 std::optional<std::set<u64>> frontier(const Decode& decode, u64 start,
-                                      const std::function<bool(u64)>& is_stop);
+                                      const std::function<bool(u64)>& is_stop, Range loop = {});
 
 /// Where breakpoints catch every way of leaving `code`: the addresses outside it that it leads
 /// to, and those of its calls, returns and exits.

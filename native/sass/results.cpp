@@ -120,14 +120,15 @@ class Computation {
   }
 
   Outcome compare() {
-    require(!in.bit(72) && in.bits(74, 2) <= 1 && !(in.encoding()->wide_integers && in.bit(80)));
+    require(in.bits(74, 2) <= 1 && !(in.encoding()->wide_integers && in.bit(80)));
     const auto number = [&](u64 word) {
       return in.bit(73) ? sign_extend(word, 32) : static_cast<i64>(word);
     };
     const i64 left = number(a());
     const i64 right = number(b());
     // Bits 76, 77 and 78 accept less, equal and greater.
-    const u64 holds = in.bits(left < right ? 76 : (left == right ? 77 : 78), 1);
+    u64 holds = in.bits(left < right ? 76 : (left == right ? 77 : 78), 1);
+    if (in.bit(72) && left == right) holds = predicate(68);  // Of two pairs: the low words decide.
     return {0, (in.bit(74) ? holds | predicate(87) : holds & predicate(87)) != 0};
   }
 

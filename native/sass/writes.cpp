@@ -17,9 +17,10 @@ u32 words_of_constant(const Instruction& in) {
 
 std::optional<Writes> arithmetic(const Instruction& in, u32 op) {
   const u32 width = is_wide(in, op) ? 2 : 1;
-  // With these two, FSEL, FMNMX, IABS, PRMT, SGXT, BMSK, P2R, and arithmetic on floats and halves.
-  if (among(op, {kMov, kSel, 0x008, 0x009, 0x013, 0x016, 0x01a, 0x01b, 0x003, kShf, kViadd, 0x020,
-                 0x021, 0x023, 0x030, 0x031, 0x032, 0x03e, 0x045})) {
+  // With these two, FSEL, FMNMX, IABS, PRMT, SGXT, BMSK, P2R, FSET, IDP, and arithmetic on floats
+  // and halves.
+  if (among(op, {kMov, kSel,   0x008, 0x009, 0x013, 0x016, 0x01a, 0x01b, 0x003, 0x00a, 0x026,
+                 kShf, kViadd, 0x020, 0x021, 0x023, 0x030, 0x031, 0x032, 0x03e, 0x045})) {
     return Writes{false, width, 0};
   }
   if (among(op, {kLea, kLop3, kImad, kImadHigh, 0x006})) return Writes{false, 1, 1};  // And VOTE.
@@ -55,6 +56,7 @@ std::optional<Writes> writes_of(const Instruction& in) {
     return Writes{false, 1, 0};
   // FLO, B2R, SHFL, MATCH and QSPC.
   if (among(op, {0x100, 0x11c, 0x189, 0x1a1, 0x1aa})) return Writes{false, 1, 1};
+  if (op == 0x102) return Writes{false, 0, 1};  // FCHK.
   // LEPC, and conversions of 64 bits.
   if (among(op, {0x14e, 0x110, 0x111, 0x112, 0x113})) return Writes{false, 2, 0};
   // Control; NOP, DEPBAR, ENDCOLLECTIVE, BAR, CCTL, MEMBAR, ERRBAR, LDGSTS and LDGDEPBAR. A store's

@@ -182,7 +182,7 @@ class Instruction:
         predicates = [it for it in self.operands if re.fullmatch(r"!?U?P[\dT]", it)]
         target, *sources = [it for it in self.operands if it not in predicates] or [None]
         if name == "ISETP":
-            return {predicates[0]: self._compare([target, *sources], predicates[2])}
+            return {predicates[0]: self._compare([target, *sources], *predicates[2:])}
         if name == "PLOP3":
             row = sum(self.value(it) << 2 - n for n, it in enumerate(predicates[2:]))
             return {predicates[0]: int(target, 16) >> row & 1}
@@ -196,13 +196,15 @@ class Instruction:
             found[predicates[0]] = int(value != 0 if name == "LOP3" else value > WORD)
         return found
 
-    def _compare(self, sources, other):
+    def _compare(self, sources, other, low_words=None):
         left, right = (
             self.value(it) if self.has("U32") else signed(self.value(it)) for it in sources
         )
         holds = {"LT": left < right, "EQ": left == right, "GT": left > right}
         holds |= {"GE": not holds["LT"], "NE": not holds["EQ"], "LE": not holds["GT"]}
         combine = max if self.has("OR") else min
+        if low_words and left == right:
+            return combine(self.value(low_words), self.value(other))
         return combine(int(holds[self.options[0]]), self.value(other))
 
     def _compute(self, name, sources, predicates):

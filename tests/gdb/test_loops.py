@@ -1,0 +1,54 @@
+"""Stepping over loops: one that is sure to end costs a few driver calls, however long it is."""
+
+import re
+
+import pytest
+
+from harness import DEBUG, LINES, PROGRAMS, program, source_line
+
+TRACE = ["set cuda debug-file trace", "set debug cuda on"]
+
+
+def line(mark):
+    lines = (PROGRAMS / "loops.cu").read_text().splitlines()
+    return next(number for number, text in enumerate(lines, 1) if text.endswith(mark))
+
+
+def traced(live, arguments, start, command, *after, flags=DEBUG):
+    """The session, and how often `command` moved one warp, and the whole GPU."""
+    commands = ["set breakpoint pending on", f"tbreak loops.cu:{line(start)}", "run"]
+    commands += [*TRACE, command, "set debug cuda off"]
+    log = live.batch([program("loops", flags), *arguments], *commands, *after)
+    calls = re.findall(r"driver> (\w+)", (live.folder / "trace").read_text())
+    moves = calls.count("resumeWarpsUntilPC") + calls.count("singleStepWarp")
+    return log, moves, calls.count("resumeDevice")
+
+
+@pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
+@pytest.mark.parametrize("width", [768, 1001])
+def test_advance_passes_counted_loops_in_a_few_calls(live, width, flags):
+    command = f"advance {line('centre: end')}"
+    log, moves, resumes = traced(
+        live, ["centre", width], "centre: begin", command, "continue", flags=flags
+    )
+    assert source_line(log[command]) == line("centre: end")
+    assert f"error 0, first -{(width - 1) / 2:g}" in log
+    assert 0 < moves <= 12 and resumes == 0
+
+
+def test_finish_passes_nested_loops_whose_branches_depend_on_memory(live):
+    log, moves, resumes = traced(live, ["sort", 32], "order: begin", "finish", "continue")
+    assert "Value returned is $1 = 496" in log["finish"] and "error 0, first 496" in log
+    assert 0 < moves <= 6 and resumes == 0
+
+
+def test_a_condition_in_the_loop_is_still_met(live):
+    commands = [f"tbreak loops.cu:{line('order: begin')}", "run"]
+    commands += [f"break loops.cu:{line('order: swap')} if i == 2 && j == 5", "finish", "p swaps"]
+    assert live.batch([program("loops"), "sort", 8], *commands).values() == ["15"]
+
+
+def test_a_loop_that_waits_for_another_warp_lets_the_gpu_run(live):
+    log, _, resumes = traced(live, ["meet", 1], "await: begin", "finish", "continue")
+    assert "Value returned is $1 = 1" in log["finish"] and "error 0, first 1" in log
+    assert resumes > 0
