@@ -92,6 +92,7 @@ void Module::retire() {
   call_frames_.reset();
   unwind_rows_.clear();
   layouts.clear();
+  inlined.clear();
 }
 
 }  // namespace cudaext

@@ -67,6 +67,8 @@ class Module {
   std::span<const Parameter> parameters(const Function& kernel);
   /// Filled in by translation.
   std::map<const Function*, FrameLayout> layouts;
+  /// So is this: each stretch of an inlined call's code, as loaded. Outer calls come first.
+  std::map<const Function*, std::vector<Range>> inlined;
 
   /// Frees the image, to be fetched again if it is wanted.
   void drop_image() { cubin_.reset(); }

@@ -1,5 +1,6 @@
 #include "symbols/unit_builder.h"
 
+#include "symbols/inlined_calls.h"
 #include "symbols/locations.h"
 
 namespace cudaext {
@@ -43,6 +44,14 @@ void UnitBuilder::place(Die& die, const Function& function, LinkAddress body) {
   const Range code{module_.address_of(function.code.low), module_.address_of(function.code.high)};
   die.set(DW_AT_low_pc, Die::Address{code.low}).set(DW_AT_high_pc, Die::Address{code.high});
   code_.push_back(code);
+  mend_inlined_calls(die, [&](u64 address) {
+    const LineTable::Row* row = module_.lines().row_at(function.code.low + (address - code.low));
+    if (row == nullptr) return LineOfCode{};
+    return LineOfCode{{module_.address_of(row->address), module_.address_of(row->end)},
+                      file_number(row->file),
+                      row->line};
+  });
+  module_.inlined[&function] = inlined_code(die);
   for (const Label& label : options_.labels) {
     if (!mentions(function.name, label.function) || label.offset >= code.high - code.low) continue;
     die.add(DW_TAG_label)
