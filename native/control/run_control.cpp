@@ -26,6 +26,7 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
                 return fault_.has_value();
               }),
       state_(attaching ? kAttaching : kStopped),
+      inline_skip_(workspace.catalog),
       next_fault_check_(Clock::now() + kFaultCheckPeriod) {}
 
 void RunControl::hold() {
@@ -67,6 +68,8 @@ void RunControl::release() {
 void RunControl::shown() {
   settle();
   shown_ = true;
+  inline_skip_.end();
+  mid_step_ = false;
   focus_.pretended_pc.reset();
   owner_warp_.reset();
   if (!focus_.lane()) return;
@@ -201,9 +204,21 @@ void RunControl::step(Range range) {
   if (!lane) return queue({});
   if (range.empty() && pretend_step()) return;
   condition_pc_.reset();
+  const u64 pc = focus_.view()->pc();
+  if (!range.empty()) {
+    inline_skip_.pass_calls_from(lane->warp.device, pc);
+  } else if (mid_step_) {
+    range = inline_skip_.widen(lane->warp.device, pc);
+  }
   focus_.clear();
   start_stepper(*lane,
                 {range, range.empty() ? std::set<u64>() : breakpoints_.addresses(), range.empty()});
+}
+
+void RunControl::finish_inlined(bool on) {
+  inline_skip_.end();
+  if (const std::optional<LaneId> lane = focus_.lane(); lane && on)
+    inline_skip_.leave_call_at(lane->warp.device, focus_.view()->pc());
 }
 
 Stop RunControl::interrupt() {
@@ -243,10 +258,14 @@ void RunControl::queue(Stop stop) {
 Stop RunControl::deliver() {
   Stop stop = *std::exchange(held_, std::nullopt);
   condition_pc_.reset();
+  mid_step_ = false;
   if (stop.lane) {
     focus_.select(*stop.lane);
     breakpoints_.dismiss(*stop.lane);
     LaneView& view = *focus_.view();
+    mid_step_ = stop.cause == Cause::kStep
+                    ? !breakpoints_.has(view.pc())
+                    : stop.cause == Cause::kBreakpoint && breakpoints_.is_momentary(view.pc());
     if (stop.cause == Cause::kBreakpoint && breakpoints_.is_conditional(view.pc()))
       condition_pc_ = view.pc();
     if (stop.cause == Cause::kLaunch && std::exchange(marked_, {}) == view.pc() &&

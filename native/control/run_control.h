@@ -2,6 +2,7 @@
 
 #include "control/events.h"
 #include "control/focus.h"
+#include "control/inline_skip.h"
 #include "control/run_state.h"
 #include "control/stepper.h"
 #include "control/stop.h"
@@ -26,6 +27,8 @@ class RunControl {
   void repeat(const Stop& stop);
   /// An empty range steps one instruction.
   void step(Range range);
+  /// Whether the single steps that come next are those of `finish` in an inlined call.
+  void finish_inlined(bool on);
   Stop interrupt();
   /// The last stop has not reached gdb. If it was a fault, the next resume reports it again.
   void retract();
@@ -83,6 +86,9 @@ class RunControl {
 
   RunState state_;
   std::optional<Stepper> stepper_;
+  InlineSkip inline_skip_;
+  /// The last stop was one of gdb's own, so the next step is not off a breakpoint of the user's.
+  bool mid_step_ = false;
   std::set<u64> free_run_stops_;
   bool ran_free_ = false;
   std::optional<Stop> held_;  ///< Found, and waiting for symbols or for gdb to resume the thread.

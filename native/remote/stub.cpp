@@ -257,6 +257,7 @@ void Stub::resume_focus(const Request::Action& action) {
   } else if (!said.stepping) {
     control()->proceed(action.signal);
   } else {
+    if (said.watching) control()->finish_inlined(false);  // gdb must see every instruction.
     control()->step(action.range);
   }
 }

@@ -83,6 +83,10 @@ void break_at_next_launch(Engine& engine, const string& kernel) {
   ++engine.workspace.launches.generation;
 }
 
+void finish_inlined(Engine& engine, bool on) {
+  if (engine.control() != nullptr) engine.control()->finish_inlined(on);
+}
+
 void refresh_source(Engine& engine, const string& path) {
   engine.workspace.publisher.refresh_source(path, engine.workspace.catalog);
 }

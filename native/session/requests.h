@@ -28,6 +28,7 @@ void close_target(Engine& engine);
 void pause(Engine& engine, bool on);
 void request_service(Engine& engine);
 void break_at_next_launch(Engine& engine, const string& kernel);
+void finish_inlined(Engine& engine, bool on);
 void refresh_source(Engine& engine, const string& path);
 std::pair<string, bool> shown(Engine& engine, bool on_gpu, bool interrupted);
 std::optional<Fault> final_fault(Engine& engine);
@@ -79,6 +80,7 @@ void for_each(Visit visit) {
 #define NOTICE(name) visit(#name, &(name), Kind::kNotice)
 #define QUESTION(name) visit(#name, &(name), Kind::kQuestion)
   NOTICE(configure), NOTICE(set_breakpoints), NOTICE(rehearse), NOTICE(pause);
+  NOTICE(finish_inlined);
   NOTICE(request_service), NOTICE(break_at_next_launch), NOTICE(refresh_source);
   QUESTION(open_dump), QUESTION(start), QUESTION(begin_attach), QUESTION(begin_detach);
   QUESTION(next_errand), QUESTION(present), QUESTION(close_target), QUESTION(shown);

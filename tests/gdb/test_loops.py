@@ -1,27 +1,18 @@
 """Stepping over loops: one that is sure to end costs a few driver calls, however long it is."""
 
-import re
+from functools import partial
 
 import pytest
 
-from harness import DEBUG, LINES, PROGRAMS, program, source_line
+import step_costs
+from harness import DEBUG, LINES, program, source_line
 
-TRACE = ["set cuda debug-file trace", "set debug cuda on"]
-
-
-def line(mark):
-    lines = (PROGRAMS / "loops.cu").read_text().splitlines()
-    return next(number for number, text in enumerate(lines, 1) if text.endswith(mark))
+line = partial(step_costs.line_of, "loops.cu")
 
 
-def traced(live, arguments, start, command, *after, flags=DEBUG):
-    """The session, and how often `command` moved one warp, and the whole GPU."""
-    commands = ["set breakpoint pending on", f"tbreak loops.cu:{line(start)}", "run"]
-    commands += [*TRACE, command, "set debug cuda off"]
-    log = live.batch([program("loops", flags), *arguments], *commands, *after)
-    calls = re.findall(r"driver> (\w+)", (live.folder / "trace").read_text())
-    moves = calls.count("resumeWarpsUntilPC") + calls.count("singleStepWarp")
-    return log, moves, calls.count("resumeDevice")
+def traced(live, arguments, start, *commands, flags=DEBUG):
+    before = [f"tbreak loops.cu:{line(start)}", "run"]
+    return step_costs.traced(live, [program("loops", flags), *arguments], before, *commands)
 
 
 @pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])

@@ -1,5 +1,6 @@
 // Loops to step over. The first argument chooses the kernel, and the second how long its loops are.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -13,7 +14,7 @@ __global__ void centre(float* rows, int width) {
   float* row = rows + (blockIdx.x * warp.meta_group_size() + warp.meta_group_rank()) * width;
   float sum = row[0];  // centre: begin
   for (int i = warp.thread_rank(); i < width; i += warp.size()) sum += row[i];
-  for (int gap = 16; gap > 0; gap /= 2) sum += __shfl_xor_sync(~0U, sum, gap);
+  sum = cg::reduce(warp, sum, cg::plus<float>());  // centre: reduce
   for (size_t i = threadIdx.x % 32; i < width; i += 32) row[i] -= sum / width;
   row[0] += 0.0F;  // centre: end
 }

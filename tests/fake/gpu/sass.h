@@ -19,7 +19,7 @@ constexpr std::string_view kModifiers =
     "FLOOR CEIL RCP RSQ SQRT EX2 LG2 RCP64H ABS REL CLEAR ALL ANY IDX UP DOWN BFLY SH MOV IADD "
     "SHL LUT E STRONG GPU SYS SM CTA CONSTANT SC VC FTZ NTZ MMA NOINC NODEC SYNC DEFER_BLOCKING "
     "TRAP U PF2 IVALL LU COLLECTIVE DIV CONV ARV ARRIVE PHASECHK TRANS64 TRYWAIT A1T0 ART0 "
-    "RED VIEW ASYNC S D G SYNCS ";
+    "RED VIEW ASYNC S D G SYNCS EF ";
 constexpr size_t kModifierCount = std::ranges::count(kModifiers, ' ');
 
 /// Throws std::out_of_range if there is no such suffix.
