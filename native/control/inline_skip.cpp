@@ -1,19 +1,23 @@
 #include "control/inline_skip.h"
 
 namespace cudaext {
+namespace {
 
-std::vector<Range> InlineSkip::calls_at(u32 device, u64 pc) const {
+/// The inlined calls' stretches that hold `pc`, which is at `place`, from the outermost.
+std::vector<Range> calls_at(const CodePlace& place, u64 pc) {
   std::vector<Range> calls;
-  const CodePlace place = catalog_.place(device, pc);
   if (!place || !place.module->inlined.contains(place.function)) return calls;
   std::ranges::copy_if(place.module->inlined.at(place.function), std::back_inserter(calls),
                        [&](Range code) { return code.contains(pc); });
   return calls;
 }
 
+}  // namespace
+
 void InlineSkip::pass_calls_from(u32 device, u64 pc) {
-  function_ = catalog_.place(device, pc).function;
-  depth_ = calls_at(device, pc).size();
+  const CodePlace place = catalog_.place(device, pc);
+  function_ = place.function;
+  depth_ = calls_at(place, pc).size();
 }
 
 void InlineSkip::leave_call_at(u32 device, u64 pc) {
@@ -23,10 +27,10 @@ void InlineSkip::leave_call_at(u32 device, u64 pc) {
 
 Range InlineSkip::widen(u32 device, u64 pc) const {
   if (function_ == nullptr) return {};
-  const std::vector<Range> calls = calls_at(device, pc);
+  const CodePlace place = catalog_.place(device, pc);
+  const std::vector<Range> calls = calls_at(place, pc);
   if (calls.empty()) return {};
-  const bool same_function = catalog_.place(device, pc).function == function_;
-  return same_function && depth_ < calls.size() ? calls[depth_] : calls.back();
+  return place.function == function_ && depth_ < calls.size() ? calls[depth_] : calls.back();
 }
 
 }  // namespace cudaext

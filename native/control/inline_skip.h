@@ -23,9 +23,6 @@ class InlineSkip {
   Range widen(u32 device, u64 pc) const;
 
  private:
-  /// The inlined calls' stretches that hold `pc`, from the outermost.
-  std::vector<Range> calls_at(u32 device, u64 pc) const;
-
   const Catalog& catalog_;
   const Function* function_ = nullptr;
   size_t depth_ = 0;  ///< gdb may want to stop in this many of the outer calls.

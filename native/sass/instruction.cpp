@@ -17,8 +17,8 @@ enum Control : u16 {
 };
 /// The operations from 0x140 to 0x15f that never jump: BSYNC, BREAK, BSSY, YIELD, WARPSYNC, LEPC,
 /// three forms of BMOV, and NANOSLEEP.
-constexpr std::array<u32, 10> kStraight = {0x141, 0x142, 0x145, 0x146, 0x148,
-                                           0x14e, 0x155, 0x156, 0x157, 0x15d};
+constexpr std::array<u32, 10> kStraight = {0x141, 0x142, 0x145, 0x146, kWarpSync,
+                                           0x14e, 0x155, 0x156, 0x157, kNanosleep};
 constexpr u32 kRegisterForm = 1;
 constexpr u32 kClusterWaitForm = 6;
 

@@ -5,6 +5,13 @@
 namespace cudaext {
 namespace {
 
+std::optional<Range> extent_of(const Die& die) {
+  const auto* low = die.get<Die::Address>(DW_AT_low_pc);
+  const auto* high = die.get<Die::Address>(DW_AT_high_pc);
+  if (low == nullptr || high == nullptr) return {};
+  return Range{low->value, high->value};
+}
+
 bool makes(const LineOfCode& row, const Die& call) {
   return !row.code.empty() && row.line == call.number(DW_AT_call_line) &&
          row.file == call.number(DW_AT_call_file);
@@ -25,16 +32,16 @@ struct Caller {
 
 /// Starts `scope` no earlier than `floor`, and returns where the scope around it must have started.
 u64 mend(Die& scope, u64 floor, Caller caller, const LineAt& line_at) {
-  const auto* low = scope.get<Die::Address>(DW_AT_low_pc);
-  const auto* high = scope.get<Die::Address>(DW_AT_high_pc);
-  const bool placed = low != nullptr && high != nullptr;
-  const bool call = placed && scope.tag == DW_TAG_inlined_subroutine;
-  if (placed) floor = std::min(std::max(floor, low->value), high->value);
-  if (call) floor = past_arguments(scope, {floor, high->value}, line_at);
-  u64 start = placed ? floor : ~u64{0};
+  const std::optional<Range> code = extent_of(scope);
+  const bool call = code && scope.tag == DW_TAG_inlined_subroutine;
+  if (code) {
+    floor = std::min(std::max(floor, code->low), code->high);
+    if (call) floor = past_arguments(scope, {floor, code->high}, line_at);
+  }
+  u64 start = code ? floor : ~u64{0};
   for (Die& child : scope.children)
     start = std::min(start, mend(child, floor, call ? Caller{&scope, floor} : caller, line_at));
-  if (placed) scope.set(DW_AT_low_pc, Die::Address{start});
+  if (code) scope.set(DW_AT_low_pc, Die::Address{start});
   if (!call || caller.call == nullptr) return start;
   const LineOfCode row = line_at(start - kInstructionSize);
   const bool left_out =
@@ -44,9 +51,7 @@ u64 mend(Die& scope, u64 floor, Caller caller, const LineAt& line_at) {
 
 void collect(const Die& die, std::vector<Range>& into) {
   if (die.tag == DW_TAG_inlined_subroutine) {
-    const auto* low = die.get<Die::Address>(DW_AT_low_pc);
-    const auto* high = die.get<Die::Address>(DW_AT_high_pc);
-    if (low != nullptr && high != nullptr) into.push_back({low->value, high->value});
+    if (const std::optional<Range> code = extent_of(die)) into.push_back(*code);
     if (const auto* ranges = die.get<std::vector<Range>>(DW_AT_ranges))
       into.insert(into.end(), ranges->begin(), ranges->end());
   }
