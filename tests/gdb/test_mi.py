@@ -1,6 +1,11 @@
 """Front ends that speak GDB/MI, and gdb's own TUI."""
 
+import os
 import random
+import signal
+
+import pytest
+from test_attach import start_hang
 
 from harness import BROKEN, program
 from mi_client import Client
@@ -141,3 +146,66 @@ def test_step_on_a_launch_is_one_stop_without_mi_async(live):
         assert mi.resume(f"-exec-next --thread {stop['thread-id']}")["frame"]["line"] == "14"
         assert mi.resume("-exec-continue")["reason"] == "exited-normally"
         assert [record["message"] for record in mi.records].count("stopped") == 4
+
+
+@pytest.mark.parametrize("mi_async", ["on", "off"])
+@pytest.mark.parametrize("first", ["-cuda-info-kernels", "-break-insert -f hang.cu:15"])
+def test_an_attach_is_one_stop_and_the_gpus_threads_are_announced(live, mi_async, first):
+    with start_hang(live, 40) as process, client(live, program("hang")) as mi:
+        try:
+            mi(f"-gdb-set mi-async {mi_async}")
+            mi(f"-target-attach {process.pid}")
+            attached = mi.wait(0, lambda record: record["message"] == "stopped")
+            start = mi.records.index(attached) + 1
+            mi(first)
+            threads = mi("-thread-info")["threads"]
+            news = [it for it in mi.records[start:] if it["type"] == "notify"]
+            assert not {"running", "stopped"} & {it["message"] for it in news}
+            assert {it["state"] for it in threads} == {"stopped"}
+            gpu = {it["id"] for it in threads if it.get("name", "").startswith("GPU")}
+            created = {it["payload"]["id"] for it in news if it["message"] == "thread-created"}
+            assert len(gpu) == 2 and gpu <= created
+            groups = [it["message"] for it in news if it["message"].startswith("thread-group")]
+            assert groups == ["thread-group-added", "thread-group-started"]
+
+            mi("-cuda-focus-switch block 2 thread 0")
+            mi("-break-insert -f hang.cu:15")
+            mi('-data-evaluate-expression "*flag = 1"')
+            stop = mi.resume("-exec-continue")
+            assert (stop["reason"], stop["frame"]["line"]) == ("breakpoint-hit", "15")
+            mi("-target-detach")
+            assert process.communicate(timeout=10)[0] == "cudaSuccess\n"
+        finally:
+            process.kill()
+
+
+def test_joining_on_demand_adds_no_stop(live):
+    with client(live, program("saxpy")) as mi:
+        mi("-gdb-set mi-async on")
+        mi("-gdb-set cuda engage on-demand")
+        mi("-exec-arguments 1 >output")
+        mi("-break-insert -t saxpy.cu:31")
+        mi.resume("-exec-run")
+        assert len(mi("-list-thread-groups")["groups"]) == 1
+        mi("-break-insert -t -f weigh")
+        assert mi.resume("-exec-continue")["frame"]["func"] == "weigh"
+        assert mi.resume("-exec-continue")["reason"] == "exited-normally"
+        assert [record["message"] for record in mi.records].count("stopped") == 3
+
+
+def test_an_interrupt_that_brings_the_gpu_in_is_one_stop(live):
+    with client(live, program("hang")) as mi:
+        mi("-gdb-set mi-async on")
+        mi("-gdb-set cuda engage on-demand")
+        mi("-exec-arguments 40 >output")
+        mi("-break-insert -t -f cudaDeviceSynchronize")
+        mi.resume("-exec-run")
+        assert len(mi("-list-thread-groups")["groups"]) == 1
+        mi("-exec-continue", "running")
+        start = len(mi.records)
+        os.kill(int(mi("-list-thread-groups")["groups"][0]["pid"]), signal.SIGINT)
+        stop = mi.wait(start, lambda record: record["message"] == "stopped")["payload"]
+        assert stop["signal-name"] == "SIGINT"
+        assert len(mi("-list-thread-groups")["groups"]) == 2
+        assert [record["message"] for record in mi.records[start:]].count("stopped") == 1
+        mi("kill")

@@ -13,6 +13,7 @@ from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx import frame_function, mi_token
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.hidden import Hidden
+from cudaext_gdb.gdbx.mi_records import run_notifying
 from cudaext_gdb.gdbx.parameters import setting
 from cudaext_gdb.gdbx.quoting import quoted
 from cudaext_gdb.gdbx.selection import select_inferior, selection_kept
@@ -43,7 +44,7 @@ def _connect(registry: Registry, session: GpuSession, running: bool) -> None:
     require_non_stop(registry)
     thread = gdb.selected_thread()
     if (gpu := session.gpu) is None:
-        run("add-inferior -no-connection")
+        run_notifying("add-inferior -no-connection")
         session.gpu = gpu = max(gdb.inferiors(), key=lambda inferior: inferior.num)
     select_inferior(gpu)
     if not gpu.progspace.objfiles():

@@ -8,6 +8,7 @@ import gdb
 from cudaext import _native
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.hooks import Hooks
+from cudaext_gdb.gdbx.mi_records import run_notifying
 from cudaext_gdb.gdbx.quoting import one_line
 
 _LIFT = "cudaext-lift-breakpoints"
@@ -58,7 +59,7 @@ class Remotes:
             self._lift_breakpoints(running)
         self._connecting = True
         try:
-            run(f"target extended-remote {one_line(socket)}")
+            run_notifying(f"target extended-remote {one_line(socket)}")
         finally:
             self._connecting = False
             if running is not None:  # Any new breakpoint puts them all back.
