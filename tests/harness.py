@@ -79,13 +79,13 @@ def dump(name):
     return DUMPS / f"{name}.nvcudmp.gz"
 
 
-def cudaext(debugger, *arguments, launcher=()):
+def cudaext(debugger, *arguments, launcher=(), python=sys.executable):
     env = {
         **debugger.env,
         "GDB": GDB,
         "PYTHONPATH": os.pathsep.join([str(ROOT / "python"), os.environ.get("PYTHONPATH", "")]),
     }
-    line = [*launcher, sys.executable, "-m", "cudaext", *map(str, arguments)]
+    line = [*launcher, python, "-m", "cudaext", *map(str, arguments)]
     done = subprocess.run(
         line, env=env, cwd=debugger.folder, text=True, capture_output=True, timeout=2 * TIMEOUT
     )

@@ -8,7 +8,19 @@ import time
 import pytest
 from test_faults import check_hang
 
-from harness import DEBUG, DRIVER, GDB, PLUGIN, PROGRAMS, TIMEOUT, cudaext, program, stack
+from harness import (
+    DEBUG,
+    DRIVER,
+    GDB,
+    PLUGIN,
+    PROGRAMS,
+    PYTHONS,
+    TIMEOUT,
+    cudaext,
+    dump,
+    program,
+    stack,
+)
 
 
 def start_hang(debugger, seconds):
@@ -111,6 +123,19 @@ def test_the_batch_command_tells_outcomes_apart(live):
         == 4
     )
     check_hang(json.loads((live.folder / "hang.json").read_text()))
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_command_runs_on_each_python(live, python):
+    def fault(*arguments):
+        done = cudaext(live, *arguments, python=python)
+        assert done.returncode == 3
+        return done.stdout + done.stderr
+
+    assert "thread (9,0,0)" in fault("run", "--json", "run.json", "--", program("call_fault"))
+    assert "thread (9,0,0)" in fault("report", "run.json")
+    assert "thread (9,0,0)" in fault("report", dump("call_fault"))
+    assert "call_fault.cu:29" in fault("guard", "--", program("call_fault"))
 
 
 @pytest.mark.gpu

@@ -10,6 +10,7 @@ from typing import Literal, TypedDict, cast
 #: Names the files in gdb's environment. The program never sees it.
 VARIABLE = "CUDAEXT_JOB"
 _SLOTS = ("request", "log", "program", "stop", "look", "pid", "busy", "result", "refused", "done")
+_MFD_CLOEXEC = 1
 
 
 class Request(TypedDict, total=False):
@@ -20,6 +21,16 @@ class Request(TypedDict, total=False):
     path: str
     #: The path of a process's recorded launches.
     ring: str
+
+
+def _memory_file(name: str) -> int:
+    """Through libc, since conda-forge builds Python without `os.memfd_create`."""
+    import ctypes
+
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 class Slot:
@@ -79,7 +90,7 @@ class Job:
 
     @classmethod
     def create(cls) -> "Job":
-        return cls([os.memfd_create("cudaext-" + name) for name in _SLOTS])
+        return cls([_memory_file("cudaext-" + name) for name in _SLOTS])
 
     @classmethod
     def from_environment(cls) -> "Job":
