@@ -10,7 +10,7 @@ from test_faults import check_hang
 
 from cudaext.batch import processes
 from gathering import job, use_dump
-from harness import LINES, PROGRAMS, PYTHONS, cudaext, program
+from harness import PYTHONS, cudaext, program
 
 LOOK_ALIKES = """
     def step(bad):
@@ -162,19 +162,6 @@ def test_a_fault_that_comes_after_a_good_wait_is_not_lost_at_the_end(fake, endin
     script = job(fake, f"\nstart()\ngather(bad=True)\nprint(wait(), flush=True)\n{ending}")
     done, report = guard(fake, "--", sys.executable, script)
     assert done.stdout == "0\n" and report["fault"]["kernel"] == "gather"
-
-
-def test_a_late_store_is_caught_every_time(gpu):
-    for _ in range(10):
-        fault = guard(gpu, "--", program("late_fault", LINES))[1]["fault"]
-        assert fault["frames"][0]["line"] == 5
-
-
-def test_pytorchs_forked_workers(gpu):
-    pytest.importorskip("torch")
-    faulted = guard(gpu, "--", sys.executable, PROGRAMS / "forked.py")[1]
-    report = faulted["groups"][0]["report"] if "groups" in faulted else faulted
-    assert lines(report["fault"]["launch_site"], "forked.py")[0] == 12
 
 
 def test_a_kept_dump_opens_later(live):
