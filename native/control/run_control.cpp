@@ -60,7 +60,7 @@ bool RunControl::has_hit() {
 
 void RunControl::release() {
   breakpoints_.release();
-  program_.trapped.reset();
+  program_.forget_stop();
   device_.resume();
   examined_ = false;
 }

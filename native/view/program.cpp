@@ -112,19 +112,29 @@ bool Program::at_fault(const Warp& warp, u32 lane) const {
                                                 : warp.runs(lane);
 }
 
+// In optimised code, the driver gives a PC near the kernel's entry. The call's own return address
+// is still where the calling convention puts it, but a live driver gives that only at first.
+std::optional<u64> Program::assertion_call(LaneId lane) const {
+  const auto [known, added] = assertion_calls_.try_emplace(lane);
+  if (!added) return known->second;
+  const auto back = if_known([&] {
+    const u64 high = device.read_register(lane, RegisterFile::kGeneral, sass::kReturnRegister + 1);
+    return high << 32 | device.read_register(lane, RegisterFile::kGeneral, sass::kReturnRegister);
+  });
+  if (back && follows_call(lane.warp.device, *back)) known->second = *back - kInstructionSize;
+  return known->second;
+}
+
+void Program::forget_stop() {
+  trapped.reset();
+  assertion_calls_.clear();
+}
+
 u64 Program::shown_pc(const Warp& warp, u32 lane) const {
   const u64 pc = warp.pc[lane];
   const u32 asserting = warp.in_syscall != 0 ? warp.in_syscall : warp.active;
   if (warp.exception == CUDBG_EXCEPTION_WARP_ASSERT && (asserting >> lane & 1) != 0) {
-    // In optimised code, the driver gives a PC near the kernel's entry. The call's own return
-    // address is still where the calling convention puts it.
-    const auto back = if_known([&] {
-      const LaneId id{warp.id, lane};
-      return u64{device.read_register(id, RegisterFile::kGeneral, sass::kReturnRegister + 1)}
-                 << 32 |
-             device.read_register(id, RegisterFile::kGeneral, sass::kReturnRegister);
-    });
-    if (back && follows_call(warp.id.device, *back)) return *back - kInstructionSize;
+    if (const auto call = assertion_call({warp.id, lane})) return *call;
   }
   if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));

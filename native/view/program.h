@@ -32,6 +32,8 @@ class Program {
   /// The instruction that the lane is at, as a user means it. The hardware's PC is already past a
   /// fault, a barrier that is being waited at, or a call into the driver.
   u64 shown_pc(const Warp& warp, u32 lane) const;
+  /// The devices are about to run.
+  void forget_stop();
 
   Device& device;
   Catalog& catalog;
@@ -39,6 +41,11 @@ class Program {
   std::optional<WarpId> trapped;
   /// A warp that has run on since its fault, and those of its lanes that may have caused it.
   std::optional<std::pair<WarpId, u32>> suspects;
+
+ private:
+  std::optional<u64> assertion_call(LaneId lane) const;
+
+  mutable std::map<LaneId, std::optional<u64>> assertion_calls_;
 };
 
 }  // namespace cudaext

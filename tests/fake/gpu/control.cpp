@@ -108,6 +108,7 @@ void fail_assertion(Execution& e) {
   e.output += out.str();
   e.warp.fault = {CUDBG_EXCEPTION_WARP_ASSERT};
   e.warp.in_syscall = e.lanes;
+  e.warp.unwound = 0;
 }
 
 void call(Execution& e) {

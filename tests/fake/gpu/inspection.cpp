@@ -152,7 +152,14 @@ void transfer(const Call& call, void* place, u64 size) {
 void general_register(Gpu& gpu, const Call& call) {
   Warp& warp = stopped_warp(gpu, call);
   require(call[4] < kZeroRegister + (call.data.empty() ? 1 : 0), CUDBG_ERROR_INVALID_ARGS);
-  transfer(call, &warp.registers[call[4]][lane_of(warp, call)], sizeof(u32));
+  const u32 lane = lane_of(warp, call);
+  // At an assertion, driver 580 gives the true return address only the first time.
+  if (call[4] == 20 && (warp.in_syscall >> lane & 1) != 0) {
+    if ((warp.unwound >> lane & 1) != 0)
+      return give(call, static_cast<u32>(reported_pc(warp, lane)));
+    warp.unwound |= 1U << lane;
+  }
+  transfer(call, &warp.registers[call[4]][lane], sizeof(u32));
 }
 
 void uniform_registers(Gpu& gpu, const Call& call) {

@@ -74,7 +74,7 @@ struct Warp {
   u32 converging = 0;  ///< Lanes that wait for others of the warp, after a BSYNC or WARPSYNC.
   u32 at_barrier = 0;  ///< Lanes that wait for the block, after a BAR.
   u32 barrier = 0, barrier_threads = 0;  ///< That BAR's operands.
-  u32 in_syscall = 0, yields = 0;
+  u32 in_syscall = 0, unwound = 0, yields = 0;
   u64 pc = 0;              ///< Of the active lanes.
   Lanes<u64> parked_pc{};  ///< Of the others.
   Lanes<std::vector<u64>> returns;
