@@ -35,13 +35,13 @@ std::optional<Generation> generation(u32 architecture) {
 
 // clang-format off
 constexpr std::array<Encoding, kCount> kEncodings = {{
-    // uniform  split   scaled  descriptors  float    wide
-    // bits     targets shared               atomics  integers
-    {6,         false,  true,   false,       false,   false},  // Turing
-    {6,         false,  true,   true,        false,   false},  // Ampere and Ada
-    {6,         true,   false,  true,        true,    false},  // Hopper
-    {8,         true,   false,  true,        true,    false},  // Blackwell
-    {8,         true,   false,  true,        true,    true},   // Consumer Blackwell
+    // uniform  split   scaled  descriptors  float    wide      warp-
+    // bits     targets shared               atomics  integers  groups
+    {6,         false,  true,   false,       false,   false,    false},  // Turing
+    {6,         false,  true,   true,        false,   false,    false},  // Ampere and Ada
+    {6,         true,   false,  true,        true,    false,    true},   // Hopper
+    {8,         true,   false,  true,        true,    false,    false},  // Blackwell
+    {8,         true,   false,  true,        true,    true,     false},  // Consumer Blackwell
 }};
 
 constexpr std::array<DriverBank, kCount> kDriverBanks = {{

@@ -26,6 +26,8 @@ struct Encoding {
   bool float_atomic_opcodes = false;
   /// MOV, SEL, IADD and ISETP can take register pairs.
   bool wide_integers = false;
+  /// Four warps multiply matrices together.
+  bool warpgroups = false;
 
   u32 zero_uniform() const { return (1U << uniform_bits) - 1; }
 };

@@ -54,6 +54,7 @@ Wait Waits::of(const Warp& warp, u32 lane, u64 shown_pc) {
   // Unlike a block's barrier, a cluster's holds a thread before the instruction.
   const auto in = program_->instruction(warp.id.device, pc);
   if (in && waits_for_cluster(*in)) return {Wait::kCluster};
+  if (in && waits_for_warpgroup(*in)) return {Wait::kWarpgroup};
   if (in && warp_sync(*in) && warp.active != warp.valid)
     return if_known([&] { return in_warp(*program_, warp, lane); }).value_or(Wait{});
   const auto [poll, added] = polls_.try_emplace({warp.id.device, pc});

@@ -7,7 +7,7 @@ namespace cudaext {
 
 /// What holds a thread.
 struct Wait {
-  enum Kind : u8 { kNone, kBlock, kCluster, kMbarrier, kWarp } kind = kNone;
+  enum Kind : u8 { kNone, kBlock, kCluster, kMbarrier, kWarp, kWarpgroup } kind = kNone;
   u32 which = 0;  ///< A block's barrier's number, or an mbarrier's address in shared memory.
   /// How many threads the first counts (0 for all), the second's word, or a warp's mask of lanes.
   u64 state = 0;

@@ -99,8 +99,17 @@ std::optional<PollLoop> PollLoop::of(const Decode& decode, Range loop) {
   }
   if (polls.empty()) return {};
   found.place_ = polls.front();
-  // Several polls test the same thing only if the loop leaves their operands alone.
-  if (polls.size() > 1) joins.push_back(found.place_);
+  // Several polls test the same thing if nothing comes between them, or else if the whole loop
+  // leaves their operands alone.
+  const Poll& poll = found.poll_;
+  for (size_t at = polls.front(); at < polls.back(); ++at) {
+    const Instruction& in = found.code_[at];
+    if (changes(in, File::kGeneral, poll.base) || changes(in, File::kGeneral, poll.phase) ||
+        (poll.uniform && changes(in, File::kUniform, *poll.uniform)) ||
+        std::ranges::count(joins, at + 1) != 0) {
+      joins.push_back(found.place_);
+    }
+  }
   for (const size_t join : joins) {
     if (join <= found.place_) found.straight_ = std::max(found.straight_, join);
   }

@@ -40,6 +40,12 @@ bool waits_for_cluster(const Instruction& in) {
   return in.flow() == Flow::kBarrier && in.operation() == kClusterBarrier;
 }
 
+bool waits_for_warpgroup(const Instruction& in) {
+  // HGMMA, IGMMA, BGMMA and QGMMA.
+  return in.encoding() != nullptr && in.encoding()->warpgroups && in.operation() >= 0x1f0 &&
+         in.operation() <= 0x1f3;
+}
+
 std::optional<Poll> mbarrier_poll(const Instruction& in) {
   if (in.encoding() == nullptr || in.operation() != kSyncs || in.form() != kPollForm) return {};
   Poll poll{in.a(), {}, sign_extend(in.bits(40, 24), 24), static_cast<u32>(in.bits(32, 8))};

@@ -31,6 +31,8 @@ struct WarpSync {
 std::optional<WarpSync> warp_sync(const Instruction& in);
 
 bool waits_for_cluster(const Instruction& in);
+/// A `wgmma`, which none of a warpgroup's four warps passes until all have come.
+bool waits_for_warpgroup(const Instruction& in);
 
 /// A test of whether a phase of the mbarrier at `base + uniform + offset` is over.
 struct Poll {

@@ -125,3 +125,10 @@ def test_blocks_that_wait_for_one_of_their_grid(live, flags):
     wanted = [("block", 0, 32, 64, "running"), ("grid", None, 128, 192, "running")]
     _, text = hung(live, program("syncs", flags), "grid", lambda found: counts(found) == wanted)
     assert "block (0,0,0) and 1 more: the grid barrier has 128 of 192 threads waiting." in text
+
+
+def test_warps_that_wait_for_one_of_their_warpgroup(gpu):
+    binary = program("warpgroup", (*LINES, "-arch=sm_90a"))
+    barriers, text = hung(gpu, binary, "short", lambda found: found[0]["pending"] == 1)
+    assert "has 1 of 129 arrivals pending" in text.splitlines()[0]
+    assert ("warpgroup", 96, 128) in [facts(it, "kind", "waiting", "expected") for it in barriers]

@@ -1,7 +1,7 @@
 // The encodings, and the assembly beside them, are nvdisasm's for the programs in tests/programs.
 
 #include "matchers.h"
-#include "sass/sync.h"
+#include "sass/poll_loop.h"
 
 namespace cudaext::test {
 namespace {
@@ -119,6 +119,28 @@ TEST(Sass, DecodesTheAddressOfEachKindOfAccess) {
     EXPECT_EQ(describe(decode(c.architecture, c.low, c.high).memory_access().value()), c.access);
   }
   EXPECT_FALSE(decode(90, 0x794d, 0x000fea0003800000).memory_access());
+}
+
+TEST(Sass, TwoPollsInARowTestOneThingThoughTheLoopReusesTheirRegister) {
+  const std::vector<sass::Instruction> loop = {
+      decode(90, 0x0000001f00087819, 0x000fc800000006ff),   // SHF.L.U32 R8, R0, 0x1f, RZ
+      decode(90, 0x018018080a0075a7, 0x000066000802017f),   // TRYWAIT P1, [R10+0x18018], R8
+      decode(90, 0x009896800000995d, 0x002fea0003900000),   // @!P1 NANOSLEEP.SYNCS
+      decode(90, 0x018018080a0095a7, 0x000e64000802007f),   // @!P1 PHASECHK, of the same
+      decode(90, 0x0000000109087824, 0x000fe200008e0e07),   // IMAD.X R8, R9, 0x1, R7, P1
+      decode(90, 0xfffffffc00e81947, 0x000fea000383ffff)};  // @P1 BRA 0
+  const auto at = [&](u64 pc) {
+    return pc / sass::kSize < loop.size() ? std::optional(loop[pc / sass::kSize]) : std::nullopt;
+  };
+  const auto read = [](sass::File, u32 number) { return number == 10 ? 0x400U : number == 0; };
+  const auto tested = sass::PollLoop::at(at, 3 * sass::kSize).value().operands(read).value();
+  EXPECT_EQ(tested.address, 0x18418U);
+  EXPECT_TRUE(tested.parity);
+}
+
+TEST(Sass, OnlyHopperHasWarpgroups) {
+  EXPECT_TRUE(waits_for_warpgroup(decode(90, 0x00e00000081879f0, 0x000fe2000bf00018)));
+  EXPECT_FALSE(waits_for_warpgroup(decode(100, 0x00e00000081879f0, 0x000fe2000bf00018)));
 }
 
 TEST(Sass, GuessesNothingOnAnUnknownArchitecture) {

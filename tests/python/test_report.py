@@ -205,3 +205,10 @@ def test_whatever_loads_renders_as_plain_text(tmp_path):
         except ReportError:
             continue
         assert render(loaded).replace("\n", "").isprintable()
+
+
+def test_a_long_name_loses_its_innermost_template_arguments():
+    deep = f"ns::run<Outer<{'Inner<int, long>, ' * 20}char> >::operator<<(a<b>)"
+    assert format_frame(frame(deep)) == "ns::run<Outer<...> >::operator<<(a<b>)"
+    for kept in ("f<g<int> >", "x" * 300, "f<(1>2)>" * 40):
+        assert format_frame(frame(kept)) == kept

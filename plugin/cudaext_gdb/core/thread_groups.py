@@ -18,7 +18,8 @@ from cudaext_gdb.core import focus, mbarriers, scans, stacks
 from cudaext_gdb.core.session import GpuSession
 
 #: The kinds of query/waits.h.
-_BLOCK, _CLUSTER, _MBARRIER, _WARP = 1, 2, 3, 4
+_BLOCK, _CLUSTER, _MBARRIER, _WARP, _WARPGROUP = 1, 2, 3, 4, 5
+_WARPGROUP_SIZE = 128
 #: No instruction waits for a grid: one thread of each block polls in this, and holds up the rest.
 _GRID_WAIT = re.compile(r"cooperative_groups::(\w+::)*sync_grids_wait(\(.*)?")
 #: Asking gdb what a warp's `wait` is for takes some milliseconds.
@@ -44,6 +45,25 @@ def _by_warp(run: _Run) -> Iterator[_Run]:
 def _in_its_warp(run: _Run, lanes: int) -> _Run:
     warp = run.first // 32
     return run._replace(wait=Wait("warp", warp, members=lanes << 32 * warp))
+
+
+def _in_warpgroups(runs: list[_Run]) -> Iterator[_Run]:
+    """A warp at a `wgmma` is only passing, unless something else holds part of its warpgroup."""
+    held = {
+        (run.block, number)
+        for run in runs
+        if run.wait and run.wait.kind != "warpgroup"
+        for number in range(run.first // _WARPGROUP_SIZE, run.last // _WARPGROUP_SIZE + 1)
+    }
+    for run in runs:
+        if not run.wait or run.wait.kind != "warpgroup":
+            yield run
+            continue
+        for part in _by_warp(run):
+            number = part.first // _WARPGROUP_SIZE
+            members = (1 << _WARPGROUP_SIZE) - 1 << _WARPGROUP_SIZE * number
+            wait = Wait("warpgroup", number, members=members)
+            yield part._replace(wait=wait if (run.block, number) in held else None)
 
 
 def _is_library_wait(function: str | None) -> bool:
@@ -100,11 +120,11 @@ class _Survey:
     def _grouped(self) -> list[list[_Run]]:
         """Threads at different instructions of the same lines are one group. Faults come first."""
         groups: dict[tuple[object, ...], list[_Run]] = defaultdict(list)
-        for found in list(self._scan()):
-            for run in self._settled(found):
-                stack = self._stack(run)
-                lines = [(it["function"], it["file"], it["line"] or it["offset"]) for it in stack]
-                groups[run.wait and run.wait[:3], run.faulted, tuple(lines)].append(run)
+        settled = [run for found in list(self._scan()) for run in self._settled(found)]
+        for run in _in_warpgroups(settled):
+            stack = self._stack(run)
+            lines = [(it["function"], it["file"], it["line"] or it["offset"]) for it in stack]
+            groups[run.wait and run.wait[:3], run.faulted, tuple(lines)].append(run)
         return sorted(groups.values(), key=lambda it: (not it[0].faulted, bool(it[0].wait)))
 
     def _settled(self, run: _Run) -> Iterable[_Run]:
@@ -137,7 +157,7 @@ class _Survey:
         if kind == _WARP:
             return Wait("warp", members=state)
         if kind != _MBARRIER:
-            return Wait("cluster") if kind == _CLUSTER else None
+            return {_CLUSTER: Wait("cluster"), _WARPGROUP: Wait("warpgroup")}.get(kind)
         found = _native.mbarrier(self._architecture, state)
         fields = (found.expected, found.pending, found.bytes, found.phase) if found else ()
         return Wait("mbarrier", None, which, *fields)._replace(word=state)
@@ -187,7 +207,7 @@ class _Survey:
             "frames": self._stack(first),
             "waits_for": [],
             "state": "fault" if first.faulted else "barrier" if first.wait else "running",
-            "barrier": first.wait.number if first.wait and first.wait.kind != "warp" else None,
+            "barrier": first.wait.number if first.wait and not first.wait.members else None,
         }
 
     def _mbarrier_name(self, run: _Run) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from cudaext.coordinates import show
 from cudaext.report.frames import format_frame as format_frame
-from cudaext.report.frames import format_stack
+from cudaext.report.frames import format_name, format_stack
 from cudaext.report.render_launches import launch_lead, launch_stacks, render_launches
 from cudaext.report.schema import Barrier, Fault, HostGroup, Kernel, Launches, Range, Report
 from cudaext.text import plural, printable
@@ -50,8 +50,8 @@ def format_ranges(ranges: Sequence[Range]) -> str:
 def barrier_name(barrier: Barrier) -> str:
     if barrier["kind"] in ("cluster", "grid"):
         return f"the {barrier['kind']} barrier"
-    if barrier["kind"] == "warp":
-        return f"the sync of warp {barrier['number']}"
+    if barrier["kind"] in ("warp", "warpgroup"):
+        return f"the sync of {barrier['kind']} {barrier['number']}"
     if barrier["kind"] != "mbarrier":
         return f"barrier {barrier['number']}"
     name = barrier["name"]
@@ -75,7 +75,7 @@ def render_fault(fault: Fault) -> str:
     """Return a headline that says what happened where and to whom, then the details."""
     headline = f"GPU fault: {printable(fault['name'])}"
     if fault["kernel"]:
-        headline += f" in kernel {printable(fault['kernel'])}"
+        headline += f" in kernel {format_name(fault['kernel'])}"
     lines = [f"{headline}, {_culprit(fault)}"]
     if place := _place(fault):
         lines.append(f"  {place}")
@@ -212,7 +212,7 @@ def _cause(kernel: Kernel, barrier: Barrier) -> str:
     if barrier["blocks"] > 1:
         blocks += f" and {barrier['blocks'] - 1} more"
     lines = [
-        f"Waiting in kernel {printable(kernel['name'])}, {blocks}: "
+        f"Waiting in kernel {format_name(kernel['name'])}, {blocks}: "
         f"{barrier_name(barrier)} has {barrier_state(barrier)}.",
         f"  It holds {plural(barrier['waiting'], 'thread')}: {place(barrier['groups'])}.",
     ]

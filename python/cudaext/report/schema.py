@@ -19,7 +19,7 @@ Outcome = Literal[
 ]
 Certainty = Literal["certain", "likely", "warp", "none"]
 State = Literal["running", "barrier", "fault"]
-BarrierKind = Literal["block", "named", "cluster", "mbarrier", "warp", "grid"]
+BarrierKind = Literal["block", "named", "cluster", "mbarrier", "warp", "warpgroup", "grid"]
 Cause = Literal["nobody", "deadlock", "running", "barriers"]
 Evidence = Literal["parameters", "shape", "name", "unfinished", "none"]
 Dim3 = Annotated[list[int], 3]

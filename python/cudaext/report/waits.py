@@ -23,7 +23,7 @@ class Wait(NamedTuple):
     bytes: int | None = None
     phase: int | None = None
     word: int | None = None
-    #: The threads that a warp's sync is among, as in a Party.
+    #: The threads that a warp's or warpgroup's sync is among, as in a Party.
     members: int = 0
 
 
@@ -102,7 +102,7 @@ def _could_arrive(party: Party, wait: Wait, block: Dim3 | None) -> bool:
         return bool(party.ahead() & ANY_MBARRIER)
     if block not in (None, party.block):
         return False
-    if wait.kind == "warp":
+    if wait.members:
         return bool(party.members & wait.members)
     return wait.kind != "named" or bool(party.ahead() >> (wait.number or 0) & 1)
 
@@ -154,7 +154,7 @@ class _Cluster:
         blocks = 1 if block else self._blocks
         live = sum(it.threads for it in self._parties if block in (None, it.block))
         expected = live if wait.kind in ("block", "cluster") else wait.expected
-        if wait.kind == "warp":
+        if wait.members:
             expected = sum(
                 (it.members & wait.members).bit_count() for it in (*held, *self._absent[key])
             )
