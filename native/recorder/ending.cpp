@@ -55,7 +55,7 @@ void settle() {
   constexpr useconds_t kPause = 5000;
   const Ring* own = existing_ring();
   // After vfork, the ring is the parent's.
-  if (own == nullptr || own->pid != static_cast<u32>(getpid()) || settings()->hold_ms == 0) return;
+  if (own == nullptr || own->pid != static_cast<u32>(getpid()) || !awaits_dumps()) return;
   const u64 end = own->recorded == 0 ? 0 : last_active + settings()->hold_ms;
   while (dump_size() < 0) {
     if (now_ms() >= end) return;

@@ -13,6 +13,8 @@ namespace cudaext::recorder {
 
 /// Null if this process is not to be recorded.
 const Settings* settings();
+/// Whether the driver answers a fault of this process with a dump. It needs `settings`.
+bool awaits_dumps();
 /// This process's, made at the first call. Null if there is none.
 Ring* ring();
 /// The same, if it has been made.

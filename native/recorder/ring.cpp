@@ -30,6 +30,7 @@ std::array<char, PATH_MAX> folder;
 const Settings* shared_settings = nullptr;
 std::atomic<Ring*> own_ring = nullptr;
 std::atomic<bool> tried = false;
+bool in_gdb = false;
 std::array<Memo, 1 << 16> memos;
 
 void* map_file(const Path& path, size_t size, bool create) {
@@ -78,7 +79,20 @@ void admit_tracer() {
   if (shared_settings->tracer != 0) prctl(PR_SET_PTRACER, shared_settings->tracer, 0, 0, 0);
 }
 
+/// Under `cudaext run`, every process has dumps but the one that gdb has. The variable is changed
+/// in place, since setenv takes a lock that the child of a fork may find held.
+void choose_mode() {
+  const char* debugged = getenv("CUDAEXT_DEBUGGED");
+  char* mode = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+  if (debugged == nullptr || mode == nullptr || mode[0] == 0) return;
+  pid_t pid = 0;
+  std::from_chars(debugged, debugged + strlen(debugged), pid);
+  in_gdb = pid == getpid();
+  mode[0] = in_gdb ? '0' : '1';
+}
+
 void start_child() {
+  choose_mode();
   admit_tracer();
   tried = false;
   if (own_ring.exchange(nullptr) == nullptr) return;
@@ -95,6 +109,7 @@ void start_child() {
     const auto* found = static_cast<const Settings*>(map_file(path, sizeof(Settings), false));
     if (found != nullptr && found->magic == kMagic) {
       shared_settings = found;
+      choose_mode();
       admit_tracer();
       pthread_atfork(nullptr, nullptr, start_child);
     }
@@ -105,6 +120,8 @@ void start_child() {
 }  // namespace
 
 const Settings* settings() { return shared_settings; }
+
+bool awaits_dumps() { return shared_settings->hold_ms != 0 && !in_gdb; }
 
 Ring* existing_ring() { return own_ring; }
 

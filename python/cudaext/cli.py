@@ -111,8 +111,8 @@ def _parser() -> argparse.ArgumentParser:
         "run", _run, "run a program and report how it ends", None, "report and end it after S s"
     )
     add_grace(sub, 20, "report")
-    forks = "also watch the workers that the program forks"
-    sub.add_argument("--forks", action="store_true", help=forks)
+    alone = "do not watch what the program starts, and add nothing to its environment"
+    sub.add_argument("--alone", action="store_true", help=alone)
     sub.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM...")
     summary = "run a job with no debugger, and report a GPU fault with the line that launched it"
     sub = command("guard", _guard, summary, None, "report and end it after S s")
@@ -225,7 +225,7 @@ def _run(options: argparse.Namespace) -> int:
     with held(ENDING_SIGNALS):
         report = run(
             program, gdb=options.gdb, timeout=options.timeout, grace=options.grace,
-            forks=options.forks, siblings=siblings, keep=keep,
+            alone=options.alone, siblings=siblings, keep=keep,
         )  # fmt: skip
         code = _exit_code(report)
         if not keep(report):

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from gathering import job, use_dump
 from harness import LINES, PROGRAMS, TIMEOUT, cudaext, program
 
 START = """import ctypes, os, subprocess, sys, time
@@ -15,32 +16,45 @@ driver = ctypes.CDLL('libcuda.so.1')
 def fork(*line):
     return os.fork() or os.execv(line[0], line)
 """
-WORKER = "os.environ['RANK'] = '5'; fork(*sys.argv[1:]); os.wait(); print('went on')"
-TRACER = """if not os.fork():
-    print(open('/proc/self/status').read(), flush=True)
-    os._exit(0)
-os.wait()"""
+WORKER = "os.environ['RANK'] = '5'; fork(*sys.argv[1:]); os.wait(); time.sleep(0.1)"
+SPAWNER = "subprocess.run(sys.argv[1:], env={**os.environ, 'RANK': '5'})"
 
 
 def python(code, *arguments):
     return [sys.executable, "-c", START + code, *arguments]
 
 
-def run(debugger, *line, options=("--forks",)):
+def run(debugger, *line, options=()):
     done = cudaext(debugger, "run", *options, "--json", "report.json", *line)
     return done, json.loads((debugger.folder / "report.json").read_text())
 
 
-def test_a_workers_fault_is_the_jobs(live):
-    faulty = str(program("call_fault"))
-    done, report = run(live, *python(WORKER, faulty))
-    assert done.returncode == 3 and "went on" not in done.stdout
-    assert (report["program"], report["rank"], report["fault"]["thread"]) == (faulty, 5, [9, 0, 0])
+@pytest.mark.parametrize("start", [WORKER, SPAWNER], ids=["fork", "subprocess"])
+def test_a_workers_fault_is_the_jobs(live, start):
+    use_dump(live)
+    faulty = str(program("inline_fault", LINES))
+    done, report = run(live, *python(start, faulty))
+    assert done.returncode == 3 and not list((live.folder / "tmp").iterdir())
+    assert (report["program"], report["rank"], report["fault"]["thread"]) == (faulty, 5, [13, 0, 0])
     assert f"{faulty}, pid {report['pid']}" in done.stderr
 
 
-def test_a_fault_that_is_found_as_a_worker_exits(live):
-    done, report = run(live, *python(WORKER, program("late_fault", LINES)))
+def test_a_fork_that_does_not_exec(live):
+    text = "\nif not os.fork():\n start(); gather(bad=True); wait()\ntime.sleep(60)"
+    done, report = run(live, sys.executable, job(live, text))
+    assert done.returncode == 3 and "launched from <module> at " in done.stderr
+    assert report["fault"]["kernel"] == "gather"
+
+
+def test_the_programs_own_fault_is_gdbs_and_has_its_python_line(live):
+    text = "\nstart()\ngather()\ngather(bad=True)\nwait()"
+    done, report = run(live, sys.executable, job(live, text))
+    assert (done.returncode, report["source"]) == (3, "live")
+    assert "job.py:4\n      gather(bad=True)" in done.stderr
+
+
+def test_a_fault_that_is_found_as_a_worker_exits(gpu):
+    done, report = run(gpu, *python(WORKER, program("late_fault", LINES)))
     assert (done.returncode, report["fault"]["kernel"]) == (3, "scatter")
 
 
@@ -51,7 +65,9 @@ def test_workers_that_do_well(live):
 
 
 def test_a_timeout_reports_on_the_worker_that_has_a_kernel_running(live):
-    done, report = run(live, "--timeout", 8, *python(WORKER, program("hang"), 60))
+    done, report = run(
+        live, "--timeout", 8 if live.fake else 4, *python(WORKER, program("hang"), 60)
+    )
     assert (done.returncode, report["kernels"][0]["name"]) == (4, "exchange")
 
 
@@ -73,21 +89,18 @@ while not os.path.getsize('out'): time.sleep(0.01)"""
         raise
 
 
-def test_forks_that_are_left_alone(live):
-    for done, _ in (
-        run(live, *python("driver.cuInit(0)\n" + TRACER)),
-        run(live, *python(TRACER), options=()),
-        run(live, sys.executable, "-c", "import os\n" + TRACER),
-    ):
-        assert "TracerPid:\t0\n" in done.stdout
+def test_alone_leaves_a_childs_fault_to_the_child(live):
+    done, _ = run(live, *python(SPAWNER, program("inline_fault", LINES)), options=["--alone"])
+    assert done.returncode == 0 and "IllegalAddress" in done.stdout
 
 
-def test_a_spawned_cuda_process_is_said_to_be_unwatched(live):
+def test_a_child_that_cannot_be_watched_is_said_to_be(fake):
+    (folder := fake.folder / "100%").mkdir()
+    fake.env["TMPDIR"] = str(folder)
     child = "import ctypes, time; ctypes.CDLL('libcuda.so.1').cuInit(0); time.sleep(3)"
-    line = python("subprocess.run(sys.argv[1:])", sys.executable, "-c", child)
-    done, report = run(live, *line, options=())
+    done, report = run(fake, *python(SPAWNER, sys.executable, "-c", child))
     assert (done.returncode, done.stderr) == (0, f"cudaext: {report['notes'][0]}\n")
-    assert "used CUDA unwatched: python" in done.stderr
+    assert "used CUDA unwatched: there is no usable folder" in done.stderr
 
 
 def test_children_end_as_they_would_have(live):
@@ -108,3 +121,4 @@ def test_pytorchs_forked_workers(gpu):
     pytest.importorskip("torch")
     done, report = run(gpu, sys.executable, PROGRAMS / "forked.py")
     assert (done.returncode, report["fault"]["name"]) == (3, "Assertion failed")
+    assert "forked.py:12\n" in done.stderr

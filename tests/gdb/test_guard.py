@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 
@@ -28,7 +29,7 @@ LOOK_ALIKES = """
 def guard(debugger, *arguments, code=3):
     done = cudaext(debugger, "guard", "--json", "report.json", *arguments)
     assert done.returncode == code
-    assert not list((debugger.folder / "tmp").iterdir())
+    assert not list((debugger.folder / "tmp").glob("cudaext*"))
     return done, json.loads((debugger.folder / "report.json").read_text())
 
 
@@ -142,7 +143,7 @@ def test_a_launcher_cannot_kill_the_other_ranks_before_their_snapshots(live):
     waiting = next(it for it in others if it["members"][0]["rank"] == 0)
     assert [it["rank"] for it in waiting["members"]] == [0, 2]
     assert lines(waiting["report"]["host_threads"][0]["python"])[0] == 9
-    assert "rank 1: GPU fault, Illegal address in get at" in done.stderr
+    assert re.search(r"rank 1: GPU fault, Illegal address in \w+ at .*, launched from", done.stderr)
     pids = [it["pid"] for group in merged["groups"] for it in group["members"]]
     assert not any(map(processes.find, pids))
 

@@ -173,11 +173,13 @@ def test_script_runs_under_its_interpreter():
     assert (done.returncode, done.stdout) == (0, b"--timeout\n")
 
 
-def test_environment_is_unchanged():
+@pytest.mark.parametrize("alone", [[], ["--alone"]], ids=["whole job", "alone"])
+def test_environment_is_unchanged_but_for_the_recorders(alone):
     environment = {**os.environ, "SHELL": "/no/shell", "odd name%%": "a\nb"}
-    done = command("run", "--", "env", "-0", env=environment)
+    done = command("run", *alone, "--", "env", "-0", env=environment)
     seen = dict(os.fsdecode(entry).split("=", 1) for entry in done.stdout.split(b"\0")[:-1])
-    added = {name for name in seen.keys() - environment.keys() if name.startswith("CUDA_")}
+    ours = ("CUDA_",) if alone else ("CUDA_", "CUDAEXT_", "LD_PRELOAD", "ASAN_OPTIONS")
+    added = {name for name in seen.keys() - environment.keys() if name.startswith(ours)}
     assert {name: seen[name] for name in seen.keys() - added} == environment
 
 

@@ -7,9 +7,9 @@ import gdb
 
 from cudaext.batch.job import Job
 from cudaext.launches import matching, ring
-from cudaext.report import Report, failed_report, new_report
+from cudaext.report import failed_report, new_report
 from cudaext_gdb.core import dumps, launch_sites, reporting
-from cudaext_gdb.frontends.batch_run import Run
+from cudaext_gdb.frontends.batch_run import Run, save
 from cudaext_gdb.gdbx.quoting import one_line
 from cudaext_gdb.gdbx.selection import select_inferior
 from cudaext_gdb.instance import registry
@@ -23,20 +23,13 @@ def main() -> None:
         gdb.set_parameter("cuda debug-file", one_line(trace))
         gdb.set_parameter("debug cuda", True)
     if request["action"] == "run":
-        Run(job, request["forks"]).finish()
+        Run(job).finish()
     elif request["action"] == "attach":
         _attach(job, request["pid"], request["host_only"])
     elif request["action"] == "launches":
         _list_launches(job, request["ring"])
     else:
         _read_dump(job, request["path"], request["ring"])
-
-
-def _save(job: Job, report: Report) -> None:
-    # With the GPU unwatched, nothing short of a fault can be vouched for.
-    if (failure := registry.current().failure) and report["fault"] is None:
-        report["outcome"], report["error"] = "debugger-failure", failure
-    job.result.put(json.dumps(report))
 
 
 def _list_launches(job: Job, path: str) -> None:
@@ -55,7 +48,7 @@ def _read_dump(job: Job, path: str, ring_path: str) -> None:
         job.result.put(json.dumps(failed_report("dump", str(error))))
     else:
         registry.current().dump_ring = ring_path
-        _save(job, reporting.collect(registry.current()))
+        save(job, reporting.collect(registry.current()))
 
 
 def _attach(job: Job, pid: int, host_only: bool) -> None:
@@ -68,9 +61,9 @@ def _attach(job: Job, pid: int, host_only: bool) -> None:
             report["fault"]["details"].append(
                 "The process is ended: it would have gone on as if there had been no fault."
             )
-        _save(job, report)
+        save(job, report)
     except (gdb.error, gdb.GdbError) as error:
-        _save(job, failed_report("live", f"gdb cannot examine process {pid}: {error}"))
+        save(job, failed_report("live", f"gdb cannot examine process {pid}: {error}"))
     finally:
         if host.pid:
             select_inferior(host)

@@ -17,7 +17,6 @@ class Request(TypedDict, total=False):
     action: Literal["run", "attach", "dump", "launches"]
     pid: int
     host_only: bool
-    forks: bool
     path: str
     #: The path of a process's recorded launches.
     ring: str

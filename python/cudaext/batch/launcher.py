@@ -214,9 +214,13 @@ class Gdb:
                 return received
         return None
 
+    def started(self) -> list[processes.Process]:
+        """Return gdb and all that has come of it, as far as they live."""
+        return [it for it in processes.descendants(self._inherited) if it.alive()]
+
     def terminate(self) -> None:
         """Ask gdb to quit, which detaches it."""
-        for process in processes.descendants(self._inherited):
+        for process in self.started():
             process.send(signal.SIGTERM)
 
     def kill(self) -> None:

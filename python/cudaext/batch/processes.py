@@ -84,22 +84,21 @@ def has_driver_thread(pid: int) -> bool:
     return False
 
 
-def has_thread_held(pid: int) -> bool:
-    """Tell whether a debugger is keeping one of the process's threads stopped."""
-    with contextlib.suppress(OSError):
-        states = [_status(int(thread)) for thread in os.listdir(f"/proc/{pid}/task")]
-        return any(status and status.state == "t" for status in states)
-    return False
-
-
-def unwatched_cuda_program(pid: int) -> str | None:
-    """Return the name of a process that uses CUDA, is not traced, and is no debugger's helper."""
+def is_untraced_cuda_program(pid: int) -> bool:
+    """A debugger's helpers use the driver too, and do not count."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
         name = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
         helper = name.startswith(("cudaext-engine", "cudbgprocess"))
-        if not helper and b"TracerPid:\t0\n" in status.read() and has_driver_thread(pid):
-            return name
-    return None
+        return not helper and b"TracerPid:\t0\n" in status.read() and has_driver_thread(pid)
+    return False
+
+
+def own_environment() -> dict[str, str]:
+    """Return what this process started with. Python may add LC_CTYPE to os.environ."""
+    return {
+        os.fsdecode(name.encode("latin-1")): os.fsdecode(value.encode("latin-1"))
+        for name, value in environment(os.getpid())
+    }
 
 
 def signal_name(number: int) -> str:

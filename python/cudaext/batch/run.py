@@ -1,5 +1,6 @@
 """`cudaext run`: a program under gdb, from its start to a report."""
 
+import contextlib
 import fcntl
 import json
 import math
@@ -8,10 +9,12 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from cudaext.batch import processes
+from cudaext.batch.children import Children
+from cudaext.batch.guard.traces import Traces
 from cudaext.batch.launcher import ENDING_SIGNALS, Gdb, UsageError, held
 from cudaext.batch.siblings import Siblings
 from cudaext.report import Report
@@ -34,7 +37,7 @@ def run(
     gdb: str,
     timeout: float | None,
     grace: float,
-    forks: bool,
+    alone: bool,
     siblings: Siblings | None,
     keep: Callable[[Report], object],
 ) -> Report:
@@ -49,11 +52,16 @@ def run(
     binary = _binary(path)
     streams = [_copy(standard) for standard in range(3)]
     try:
-        with held(ENDING_SIGNALS) as watched, Gdb(gdb, watched) as debugger:
+        with contextlib.ExitStack() as stack:
+            watched = stack.enter_context(held(ENDING_SIGNALS))
+            children = Children(stack.enter_context(Traces(True, None)), gdb, grace)
+            given = processes.own_environment()
+            environment = given if alone else children.prepare(given)
+            debugger = stack.enter_context(Gdb(gdb, watched))
             job = debugger.job
-            job.program.put(json.dumps(_description(path, arguments, streams)))
+            job.program.put(json.dumps(_description(path, arguments, environment, streams)))
             debugger.start(
-                {"action": "run", "forks": forks},
+                {"action": "run"},
                 ["-se", binary, "-ex", f"set exec-wrapper {_WRAPPER}"],
                 {
                     "SHELL": "/bin/sh",
@@ -63,7 +71,7 @@ def run(
                     "CUDAEXT_PID": job.pid.path,
                 },
             )
-            return _Watch(debugger, path, timeout, grace, forks).finish(siblings, keep)
+            return _Watch(debugger, path, timeout, grace, children).finish(siblings, keep)
     finally:
         for copy in filter(None, streams):
             os.close(copy)
@@ -95,14 +103,20 @@ def _copy(standard: int) -> int | None:
         return None
 
 
-def _description(path: str, arguments: Sequence[str], streams: list[int | None]) -> object:
+def _spelt(text: str) -> str:
+    return os.fsencode(text).decode("latin-1")
+
+
+def _description(
+    path: str, arguments: Sequence[str], environment: Mapping[str, str], streams: list[int | None]
+) -> object:
     """Return what the starter needs to start the program as we were started."""
-    # Python ignores SIGPIPE and SIGXFSZ itself, and may add LC_CTYPE to os.environ.
+    # Python ignores SIGPIPE and SIGXFSZ itself.
     inherited = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}
     return {
-        "path": os.fsencode(path).decode("latin-1"),
-        "arguments": [os.fsencode(argument).decode("latin-1") for argument in arguments],
-        "environment": processes.environment(os.getpid()),
+        "path": _spelt(path),
+        "arguments": list(map(_spelt, arguments)),
+        "environment": [list(map(_spelt, pair)) for pair in environment.items()],
         "streams": streams,
         "group": os.getpgrp(),
         "ignored": [number for number in inherited if signal.getsignal(number) == signal.SIG_IGN],
@@ -116,9 +130,9 @@ class _Watch:
     """Keeps the deadlines of one run."""
 
     def __init__(
-        self, debugger: Gdb, path: str, timeout: float | None, grace: float, forks: bool
+        self, debugger: Gdb, path: str, timeout: float | None, grace: float, children: Children
     ) -> None:
-        self._gdb, self._path, self._forks = debugger, path, forks
+        self._gdb, self._path, self._children = debugger, path, children
         self._job = debugger.job
         self._grace = grace
         self._started = time.monotonic()
@@ -129,7 +143,7 @@ class _Watch:
         self._stop_asked = math.inf
         self._interrupted = -math.inf
         self._last_running = self._counted = self._started
-        self._unwatched: set[str] = set()
+        self._notes: list[str] = []
 
     def finish(self, siblings: Siblings | None, keep: Callable[[Report], object]) -> Report:
         cause, looking = None, False
@@ -145,7 +159,7 @@ class _Watch:
             if received in _FORWARDED_SIGNALS:
                 if self._program:
                     self._program.send(received)
-            elif received or time.monotonic() >= self._time_limit:
+            elif received or time.monotonic() >= self._time_limit or self._children.faulted():
                 self._ask_for_stop(received)
             self._interrupt()
             self._take_census()
@@ -159,16 +173,8 @@ class _Watch:
             self._last_running = time.monotonic()
 
     def _take_census(self) -> None:
-        if time.monotonic() < self._counted + _CENSUS_SECONDS:
-            return
-        self._counted, pids = time.monotonic(), [it.pid for it in processes.descendants()]
-        names = {*filter(None, map(processes.unwatched_cuda_program, pids))}
-        if not self._job.done:  # After that, gdb lets go of those that it has watched.
-            self._unwatched |= names
-        # gdb forgets a thread that has an event while another process is in vfork, until a stop.
-        watching = self._forks and not self._job.busy
-        if self._program and watching and any(map(processes.has_thread_held, pids)):
-            self._program.send(signal.SIGSTOP)
+        if not self._notes and time.monotonic() >= self._counted + _CENSUS_SECONDS:
+            self._counted, self._notes = time.monotonic(), self._children.notes(self._gdb.started())
 
     def _ask_for_stop(self, received: signal.Signals | None) -> None:
         if self._stop_asked == math.inf:
@@ -212,17 +218,11 @@ class _Watch:
                 report["signal"] = self._ended_by.name
             else:
                 report["outcome"] = "timeout"
+        report = self._children.most_telling(self._named(report), self._gdb.started())
+        report["notes"] += self._notes
         self._gdb.spare_orphans = report["exit_code"] is not None
-        if self._unwatched:
-            names = ", ".join(sorted(self._unwatched))
-            report["notes"].append(
-                f"Processes that the program started used CUDA unwatched: {names}. "
-                '"cudaext guard" watches them all.'
-            )
-        return self._named(report)
+        return report
 
     def _named(self, report: Report) -> Report:
-        """One of a child keeps what gdb called it."""
-        if report["pid"] in (None, self._pid):
-            report["pid"], report["program"] = self._pid, self._path
+        report["pid"], report["program"] = self._pid, self._path
         return report

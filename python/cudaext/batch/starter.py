@@ -17,6 +17,8 @@ def _become_program(description_path: str, pid_path: str) -> None:
     environment = {
         name.encode("latin-1"): value.encode("latin-1") for name, value in program["environment"]
     }
+    if b"CUDAEXT_RECORD" in environment:
+        environment[b"CUDAEXT_DEBUGGED"] = b"%d" % os.getpid()
 
     # gdb made a new process group, which may not read the terminal. A group led from outside
     # our pid namespace has the id 0, which leaves things as they are.

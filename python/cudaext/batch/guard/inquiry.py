@@ -85,8 +85,8 @@ class Inquiry:
         )
         return {pid: self._signed(pid, report) for pid, report in reports.items()}
 
-    def faults(self, job: Collection[processes.Process]) -> dict[int, Report]:
-        """Report on the processes that have dumps, the first first, and then on the others.
+    def faults(self, job: Collection[processes.Process], alone: bool = False) -> dict[int, Report]:
+        """Report on the processes that have dumps, the first first; unless `alone`, on the rest.
 
         The launchers are left stopped, so the job must be killed.
         """
@@ -98,7 +98,7 @@ class Inquiry:
                 launchers.add(by_pid[pid := status.parent])
         with _frozen(launchers):
             others = [it.pid for it in job if it.pid not in order and processes.has_driver(it.pid)]
-            snapshots = self.snapshots(others, host_only=True)
+            snapshots = self.snapshots([] if alone else others, host_only=True)
             dumps = {**dict.fromkeys(order, ""), **self._traces.dumps()}
             for pid, path in dumps.items():
                 self._await_dump(by_pid.get(pid), path)
@@ -115,9 +115,10 @@ class Inquiry:
             self._signed(pid, report)
         return found | {pid: it for pid, it in snapshots.items() if pid not in found}
 
-    def passed_faults(self) -> dict[int, Report]:
+    def passed_faults(self, sparing: int | None = None) -> dict[int, Report]:
         """Report on the processes to which the driver has returned a fault's error."""
-        errors = {pid: it.error for pid, it in self._traces.headers().items() if it.error}
+        headers = self._traces.headers()
+        errors = {pid: it.error for pid, it in headers.items() if it.error and pid != sparing}
         look = functools.partial(unfinished_launches, gdb=self._gdb, timeout=_GRACES * self._grace)
         tasks = {pid: functools.partial(look, self._traces.ring_path(pid)) for pid in errors}
         reports = _in_children(tasks, _AT_ONCE)

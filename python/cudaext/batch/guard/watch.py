@@ -48,10 +48,6 @@ def guard(
         raise UsageError(f"{arguments[0]}: no such program, or it is not executable")
     if shutil.which(options.gdb) is None:  # Now, and not at a fault that is hours away.
         raise OSError(f'there is no "{options.gdb}" to make reports with; choose a gdb with --gdb')
-    given = {
-        os.fsdecode(name.encode("latin-1")): os.fsdecode(value.encode("latin-1"))
-        for name, value in processes.environment(os.getpid())
-    }
     whole_dumps_in = options.dump and os.path.dirname(os.path.abspath(options.dump))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ()) - ENDING_SIGNALS
@@ -59,7 +55,7 @@ def guard(
         held({*ENDING_SIGNALS, signal.SIGCHLD}) as watched,
         Traces(options.catch_faults, whole_dumps_in) as traces,
     ):
-        environment = traces.prepare(given)
+        environment = traces.prepare(processes.own_environment())
         for problem in traces.problems:
             warn(problem)
         adopt_orphans()
