@@ -26,6 +26,16 @@ std::optional<BlockBarrier> block_barrier(const Instruction& in) {
   return barrier;
 }
 
+bool is_arithmetic(const Instruction& in) {
+  return in.encoding() != nullptr && in.operation() < 0x40;
+}
+
+bool passes_held_barrier(const Instruction& in) {
+  // Control begins at 0x140, and all that reaches memory at 0x170.
+  return in.encoding() != nullptr && in.operation() != kBar &&
+         (in.operation() < 0x140 || among(in.operation(), {kLdc, kLdcu, kS2ur}));
+}
+
 std::optional<WarpSync> warp_sync(const Instruction& in) {
   if (in.encoding() == nullptr || in.operation() != kWarpSync) return {};
   // Where targets are split, this instruction has one too, in the place that the mask had.

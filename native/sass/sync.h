@@ -23,6 +23,11 @@ struct BlockBarrier {
 };
 std::optional<BlockBarrier> block_barrier(const Instruction& in);
 
+/// Whether it only computes, so that a warp which has arrived at a barrier is sure to run it.
+bool is_arithmetic(const Instruction& in);
+/// Whether such a warp may run it.
+bool passes_held_barrier(const Instruction& in);
+
 /// A WARPSYNC, which holds a lane until the live lanes of a mask are all at one with that mask.
 struct WarpSync {
   u32 given = 0;

@@ -5,6 +5,11 @@
 #include "sass/poll_loop.h"
 
 namespace cudaext {
+namespace {
+
+constexpr u64 kLongestDeferral = 256 * kInstructionSize;
+
+}  // namespace
 
 std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 address) const {
   const CodePlace place = catalog.place(device_index, address);
@@ -70,20 +75,46 @@ std::span<const Warp> Program::block_of(const Warp& warp) const {
           std::ranges::upper_bound(warps, key(warp), {}, key)};
 }
 
-std::optional<sass::BlockBarrier::Operands> Program::barrier_behind(const Warp& warp,
-                                                                    u32 lane) const {
-  const auto in = instruction(warp.id.device, warp.pc[lane] - kInstructionSize);
-  const auto barrier = in && in->flow() == sass::Flow::kBarrier ? block_barrier(*in) : std::nullopt;
-  // In `__syncthreads(); while (!flag);` it may as well have come round the loop.
-  if (!barrier || sass::may_spin_from(decoder(warp.id.device), warp.pc[lane])) return {};
+// A warp that has arrived at a barrier goes on with arithmetic, and is held at whatever follows
+// that.
+std::optional<Program::Behind> Program::find_barrier_behind(u32 device_index, u64 pc) const {
+  for (u64 at = pc - kInstructionSize; pc - at <= kLongestDeferral; at -= kInstructionSize) {
+    const auto in = instruction(device_index, at);
+    if (!in || in->flow() != sass::Flow::kBarrier) {
+      if (in && passes_held_barrier(*in)) continue;
+      return {};
+    }
+    // In `__syncthreads(); while (!flag);` it may as well have come round the loop.
+    if (!block_barrier(*in) || sass::may_spin_from(decoder(device_index), pc)) return {};
+    Behind found{at, *in, history(catalog.place(device_index, at))};
+    if (at + kInstructionSize == pc) return found;
+    const auto next = instruction(device_index, pc);
+    if (!next || is_arithmetic(*next) || !found.history.straight(at, pc)) return {};
+    return found;
+  }
+  return {};
+}
+
+std::optional<Program::Arrival> Program::barrier_behind(const Warp& warp, u32 lane) const {
+  const u64 pc = warp.pc[lane];
+  const auto [known, added] = barriers_behind_.try_emplace({warp.id.device, pc});
+  if (added) known->second = find_barrier_behind(warp.id.device, pc);
+  if (!known->second) return {};
+  const auto& [at, in, past] = *known->second;
   const auto read = [&](RegisterFile file, u32 number) {
     return if_known([&] { return device.read_register({warp.id, lane}, file, number); });
   };
-  if (in->guarded() && read(RegisterFile::kPredicate, in->guard()) != (in->guard_negated() ? 0 : 1))
+  const auto then = [&, at = at, &past = past](RegisterFile file, u32 number) {
+    const auto unknown = [](u32, u32) { return sass::History::Word(); };
+    return at + kInstructionSize == pc ? read(file, number)
+                                       : past.before({pc, read, unknown, {}}, at, file, number);
+  };
+  if (in.guarded() && then(RegisterFile::kPredicate, in.guard()) != (in.guard_negated() ? 0 : 1))
     return {};
-  if (!barrier->source) return barrier->given;
-  const std::optional<u32> value = read(RegisterFile::kGeneral, *barrier->source);
-  return value ? std::optional(barrier->with(*value)) : std::nullopt;
+  const sass::BlockBarrier barrier = block_barrier(in).value_or(sass::BlockBarrier{});
+  if (!barrier.source) return Arrival{barrier.given, at};
+  const std::optional<u32> value = then(RegisterFile::kGeneral, *barrier.source);
+  return value ? std::optional(Arrival{barrier.with(*value), at}) : std::nullopt;
 }
 
 // The driver does not say who waits. A barrier holds its warps until it has as many as it counts,
@@ -92,15 +123,18 @@ bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
   if (warp.broken && warp.runs(lane)) return false;
   const auto barrier = barrier_behind(warp, lane);
   if (!barrier) return false;
+  const bool went_on = warp.pc[lane] != barrier->at + kInstructionSize;
   bool someone_missing = false;
   u32 arrived = 0;
   for (const Warp& other : block_of(warp)) {
     const u64 pc = other.pc[other.leader()];
-    if (other.broken && pc == warp.pc[lane]) return false;  // That one has been let through.
+    // That one has been let through.
+    if (other.broken && pc > barrier->at && (went_on || pc == warp.pc[lane])) return false;
     const bool diverged = other.active != other.valid && other.active != 0;
-    someone_missing |= pc != warp.pc[lane] || diverged;
-    if (barrier->threads == 0 || diverged) continue;
-    const auto theirs = barrier_behind(other, other.leader());
+    // Registers are slow to read.
+    if (barrier->threads == 0 && (someone_missing || (!diverged && pc == warp.pc[lane]))) continue;
+    const auto theirs = diverged ? std::nullopt : barrier_behind(other, other.leader());
+    someone_missing |= !theirs || theirs->at != barrier->at;
     if (theirs && theirs->number == barrier->number) arrived += kWarpSize;
   }
   return barrier->threads == 0 ? someone_missing : arrived < barrier->threads;
@@ -128,6 +162,7 @@ std::optional<u64> Program::assertion_call(LaneId lane) const {
 void Program::forget_stop() {
   trapped.reset();
   assertion_calls_.clear();
+  barriers_behind_.clear();
 }
 
 u64 Program::shown_pc(const Warp& warp, u32 lane) const {
@@ -138,7 +173,9 @@ u64 Program::shown_pc(const Warp& warp, u32 lane) const {
   }
   if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
-  return inside || waits_at_barrier(warp, lane) ? pc - kInstructionSize : pc;
+  if (inside) return pc - kInstructionSize;
+  const auto barrier = waits_at_barrier(warp, lane) ? barrier_behind(warp, lane) : std::nullopt;
+  return barrier ? barrier->at : pc;
 }
 
 }  // namespace cudaext

@@ -23,8 +23,11 @@ class Program {
   Bytes code(const CodePlace& place) const;
   /// The warps of `warp`'s block, itself included.
   std::span<const Warp> block_of(const Warp& warp) const;
-  /// The operands of the block's barrier that the lane has just executed, if it surely has.
-  std::optional<sass::BlockBarrier::Operands> barrier_behind(const Warp& warp, u32 lane) const;
+  struct Arrival : sass::BlockBarrier::Operands {
+    u64 at = 0;
+  };
+  /// The block's barrier that the lane has just executed, if it surely has.
+  std::optional<Arrival> barrier_behind(const Warp& warp, u32 lane) const;
   /// Whether it is still held by that barrier.
   bool waits_at_barrier(const Warp& warp, u32 lane) const;
   /// Whether the lane is one of those that stand for its warp's fault or trap.
@@ -43,8 +46,15 @@ class Program {
   std::optional<std::pair<WarpId, u32>> suspects;
 
  private:
+  struct Behind {
+    u64 at;
+    sass::Instruction instruction;
+    sass::History history;
+  };
+  std::optional<Behind> find_barrier_behind(u32 device_index, u64 pc) const;
   std::optional<u64> assertion_call(LaneId lane) const;
 
+  mutable std::map<std::pair<u32, u64>, std::optional<Behind>> barriers_behind_;
   mutable std::map<LaneId, std::optional<u64>> assertion_calls_;
 };
 
