@@ -55,7 +55,9 @@ def start_fake(tmp_path):
         )
         daemons.append(daemon)
         assert daemon.stdout.readline() == b"ready\n"
-        return Debugger(tmp_path, {**env, **POISONED_HEAP}, fake=True)
+        debugger = Debugger(tmp_path, {**env, **POISONED_HEAP}, fake=True)
+        debugger.driver = daemon.pid
+        return debugger
 
     yield start
     for daemon in daemons:

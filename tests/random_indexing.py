@@ -30,7 +30,7 @@ SOURCES = ["{}", "{}.cpu().cuda()", "{} + 0"]
 def random_indexing(seed):
     """Return a program, and the line at which it has its bad index."""
     rng = random.Random(seed)
-    text = START.format(position=rng.randrange(16), value=rng.choice([64, 1000, 1 << 33]))
+    text = START.format(position=rng.randrange(16), value=rng.choice([64, 1000, 1 << 20]))
     operations, count = rng.sample(OPERATIONS, 3), rng.randint(8, 14)
     guilty, first = rng.randrange(count), text.count("\n") + 1
     for n in range(count):

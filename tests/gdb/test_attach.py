@@ -26,15 +26,14 @@ from harness import (
 def start_hang(debugger, seconds):
     """Start hang.cu, and return once its host is waiting for the kernel."""
     process = debugger.start(program("hang"), seconds)
-    if not debugger.fake:
-        time.sleep(1.5)  # It gives no sign.
-        return process
-    # The fake driver can take seconds over a module that it has not seen before.
+    # It gives no sign, and a busy card or the fake driver can take seconds.
+    time.sleep(0 if debugger.fake else 1)
     look = [GDB, "-nx", "-batch", "-p", str(process.pid), "-ex", "bt"]
     deadline = time.monotonic() + TIMEOUT
     while b"cudaDeviceSynchronize" not in subprocess.run(look, capture_output=True).stdout:
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.1)
+    time.sleep(0.1)
     return process
 
 

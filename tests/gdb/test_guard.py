@@ -223,3 +223,22 @@ def test_launchers_go_on_if_guard_is_killed_during_its_report(fake):
     while not (fake.folder / "ended").exists() or os.path.exists(rings()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def test_the_drivers_deadlock_under_a_profiler_ends_the_job(fake):
+    """Its signs are made up: a call that does not end, CUPTI, and an event thread at a lock."""
+    text = """
+        import ctypes, shutil, threading
+        def handle_events():
+            ctypes.CDLL(None).prctl(15, b"cuda-EvtHandlr")
+            threading.Event().wait()
+        ctypes.CDLL(shutil.copy(os.environ["GATHERS_HELPER"], "./libcupti.so"))
+        threading.Thread(target=handle_events).start()
+        start()
+        gather()
+        os.kill(int(sys.argv[1]), 19)
+        wait()
+        """
+    done, report = guard(fake, "--", sys.executable, job(fake, text), fake.driver)
+    assert "very likely faulted" in done.stderr
+    assert [lines(it["frames"]) for it in report["launches"]["sites"]] == [[9]]

@@ -2,6 +2,7 @@
 
 import collections
 import importlib.util
+import os
 import sys
 import textwrap
 import time
@@ -43,7 +44,7 @@ def each_alone(debugger, work, count):
         (folder := debugger.folder / str(n)).mkdir()
         return work(Debugger(folder, {**debugger.env, "TMPDIR": str(folder / "tmp")}), n)
 
-    with ThreadPoolExecutor(10) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(one, range(count)))
 
 

@@ -6,6 +6,7 @@ gdb is not dependable with many processes, so these are watched as under `cudaex
 from collections.abc import Collection, Mapping
 
 from cudaext.batch import processes
+from cudaext.batch.guard.deadlocks import Deadlocks
 from cudaext.batch.guard.inquiry import Inquiry
 from cudaext.batch.guard.traces import Traces
 from cudaext.report import Report
@@ -16,6 +17,7 @@ _MODE = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION"
 class Children:
     def __init__(self, traces: Traces, gdb: str, grace: float) -> None:
         self._traces, self._inquiry = traces, Inquiry(traces, gdb, grace)
+        self._deadlocks = Deadlocks()
 
     def prepare(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the program's environment."""
@@ -25,14 +27,17 @@ class Children:
         # The recorder turns it on in each process but the one that gdb has.
         return {**environment, _MODE: "0"}
 
-    def faulted(self) -> bool:
-        return bool(self._traces.dumps())
+    def faulted(self, program: int | None) -> bool:
+        headers = {pid: it for pid, it in self._traces.headers().items() if pid != program}
+        return bool(self._traces.dumps() or self._deadlocks.look(headers))
 
     def most_telling(self, own: Report, living: Collection[processes.Process]) -> Report:
         """Return the program's own report, or that of a child with a fault or a stuck kernel."""
         if own["fault"]:
             return own
-        if self.faulted():
+        if self._deadlocks.found is not None:
+            return self._inquiry.deadlock(self._deadlocks.found)
+        if self._traces.dumps():
             return next(iter(self._inquiry.faults(living, alone=True).values()), own)
         if passed := self._inquiry.passed_faults(sparing=own["pid"]):
             return next(iter(passed.values()))

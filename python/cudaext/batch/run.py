@@ -159,8 +159,10 @@ class _Watch:
             if received in _FORWARDED_SIGNALS:
                 if self._program:
                     self._program.send(received)
-            elif received or time.monotonic() >= self._time_limit or self._children.faulted():
+            elif received or time.monotonic() >= self._time_limit:
                 self._ask_for_stop(received)
+            if self._children.faulted(self._pid):
+                self._ask_for_stop(None)
             self._interrupt()
             self._take_census()
         self._find_program()

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from cudaext.batch import processes
 from cudaext.batch.attach import attach
 from cudaext.batch.dump import examine, unfinished_launches
+from cudaext.batch.guard import deadlocks
 from cudaext.batch.guard.traces import Traces
 from cudaext.batch.launcher import Interrupted, UsageError
 from cudaext.launches import ring
@@ -119,13 +120,19 @@ class Inquiry:
         """Report on the processes to which the driver has returned a fault's error."""
         headers = self._traces.headers()
         errors = {pid: it.error for pid, it in headers.items() if it.error and pid != sparing}
+        told = "A kernel has faulted: a CUDA call gave the program error {}."
+        return self._from_rings({pid: told.format(error) for pid, error in errors.items()})
+
+    def deadlock(self, pid: int) -> Report:
+        return self._from_rings({pid: deadlocks.NOTE})[pid]
+
+    def _from_rings(self, notes: Mapping[int, str]) -> dict[int, Report]:
         look = functools.partial(unfinished_launches, gdb=self._gdb, timeout=_GRACES * self._grace)
-        tasks = {pid: functools.partial(look, self._traces.ring_path(pid)) for pid in errors}
+        tasks = {pid: functools.partial(look, self._traces.ring_path(pid)) for pid in notes}
         reports = _in_children(tasks, _AT_ONCE)
         for pid, report in reports.items():
             report["outcome"] = "gpu-fault"
-            note = f"A kernel has faulted: a CUDA call gave the program error {errors[pid]}."
-            report["notes"] = [note, *report.get("notes", ())]
+            report["notes"] = [notes[pid], *report.get("notes", ())]
             self._signed(pid, report)
         return reports
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from cudaext.batch import destination, processes
+from cudaext.batch.guard.deadlocks import Deadlocks
 from cudaext.batch.guard.inquiry import Inquiry
 from cudaext.batch.guard.stalls import Stalls
 from cudaext.batch.guard.traces import Traces
@@ -83,6 +84,7 @@ class _Watch:
         self._inherited = set(processes.descendants())
         self._time_limit = time.monotonic() + (options.timeout or math.inf)
         self._stalls = Stalls(options.stall or math.inf)
+        self._deadlocks = Deadlocks()
         self._next_look = 0.0
         self._warned = False
 
@@ -99,6 +101,9 @@ class _Watch:
         while self._reap() and not self._traces.dumps():
             if (note := self._overdue()) is not None:
                 return self._end_stuck_job(note)
+            if self._deadlocks.found is not None:
+                kill_descendants(self._inherited, self._reap)
+                return [self._inquiry.deadlock(self._deadlocks.found)]
             if siblings and siblings.one_has_failed():
                 keep(self._snapshots(host_only=True))
             info = signal.sigtimedwait(self._watched, _POLL_SECONDS)
@@ -144,7 +149,10 @@ class _Watch:
         if now < self._next_look:
             return None
         self._next_look = now + _RING_SECONDS
-        if (pid := self._stalls.find(self._look_at_rings(), now)) is None:
+        headers = self._look_at_rings()
+        if self._options.catch_faults:
+            self._deadlocks.look(headers)
+        if (pid := self._stalls.find(headers, now)) is None:
             return None
         return (
             f"Process {pid} has waited for the GPU for {self._options.stall:g} s with no progress."

@@ -1,0 +1,53 @@
+"""Notices the driver's deadlock at a fault, in a process that CUPTI is profiling.
+
+In its dump mode, driver 580 then neither writes the dump nor gives the program its error.
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from cudaext.launches.ring import Header
+
+SECONDS = 10
+_LOOK_SECONDS = 0.5
+NOTE = (
+    f"A kernel has very likely faulted: the CUDA driver has been deadlocked for {SECONDS} s, as "
+    "happens at a fault under a profiler such as torch.profiler. Without the profiler, the report "
+    "has the fault's thread."
+)
+
+
+def _looks_deadlocked(pid: int) -> bool:
+    """The driver's event thread, which otherwise polls, waits for a lock. No other thread runs."""
+    with contextlib.suppress(OSError):
+        threads = [Path(it.path) for it in os.scandir(f"/proc/{pid}/task")]
+        handlers = (it for it in threads if (it / "comm").read_bytes() == b"cuda-EvtHandlr\n")
+        return (
+            any((it / "wchan").read_bytes().startswith(b"futex") for it in handlers)
+            and not any(b") R " in (it / "stat").read_bytes() for it in threads)
+            and b"/libcupti" in Path(f"/proc/{pid}/maps").read_bytes()
+        )
+    return False
+
+
+class Deadlocks:
+    def __init__(self) -> None:
+        #: Each process's count of calls that have ended, and when it was last seen to be well.
+        self._well: dict[int, tuple[int, float]] = {}
+        self._next_look = 0.0
+        self.found: int | None = None
+
+    def look(self, headers: Mapping[int, Header]) -> int | None:
+        """Take the processes' rings, and return one that is deadlocked."""
+        if self.found is None and (now := time.monotonic()) >= self._next_look:
+            self._next_look = now + _LOOK_SECONDS
+            for pid, header in headers.items():
+                progress, since = self._well.get(pid, (-1, now))
+                if progress != header.progress or not _looks_deadlocked(pid):
+                    self._well[pid] = header.progress, now
+                elif now - since >= SECONDS:
+                    self.found = pid
+        return self.found
