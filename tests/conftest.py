@@ -55,9 +55,7 @@ def start_fake(tmp_path):
         )
         daemons.append(daemon)
         assert daemon.stdout.readline() == b"ready\n"
-        debugger = Debugger(tmp_path, {**env, **POISONED_HEAP}, fake=True)
-        debugger.driver = daemon.pid
-        return debugger
+        return Debugger(tmp_path, {**env, **POISONED_HEAP}, fake=True)
 
     yield start
     for daemon in daemons:

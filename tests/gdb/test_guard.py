@@ -226,7 +226,7 @@ def test_launchers_go_on_if_guard_is_killed_during_its_report(fake):
 
 
 def test_the_drivers_deadlock_under_a_profiler_ends_the_job(fake):
-    """Its signs are made up: a call that does not end, CUPTI, and an event thread at a lock."""
+    """Its signs are made up: CUPTI, and the main and event threads at locks."""
     text = """
         import ctypes, shutil, threading
         def handle_events():
@@ -236,9 +236,8 @@ def test_the_drivers_deadlock_under_a_profiler_ends_the_job(fake):
         threading.Thread(target=handle_events).start()
         start()
         gather()
-        os.kill(int(sys.argv[1]), 19)
-        wait()
+        threading.Event().wait()
         """
-    done, report = guard(fake, "--", sys.executable, job(fake, text), fake.driver)
+    done, report = guard(fake, "--", sys.executable, job(fake, text))
     assert "very likely faulted" in done.stderr
     assert [lines(it["frames"]) for it in report["launches"]["sites"]] == [[9]]

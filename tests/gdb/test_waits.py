@@ -132,3 +132,16 @@ def test_warps_that_wait_for_one_of_their_warpgroup(gpu):
     barriers, text = hung(gpu, binary, "short", lambda found: found[0]["pending"] == 1)
     assert "has 1 of 129 arrivals pending" in text.splitlines()[0]
     assert ("warpgroup", 96, 128) in [facts(it, "kind", "waiting", "expected") for it in barriers]
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [("syncs", [("block", 32, 64), ("grid", 128, 192)]),
+     ("warpgroup", [("mbarrier", 1, 129), ("warp", 31, 32), ("warpgroup", 96, 128)])],
+)  # fmt: skip
+def test_optimised_warps_that_have_gone_on_as_far_as_they_can(offline, name, wanted):
+    offline.batch(None, f"cuda core {dump(name)}", "cuda report --json report.json")
+    (kernel,) = json.loads((offline.folder / "report.json").read_text())["kernels"]
+    assert [facts(it, "kind", "waiting", "expected") for it in kernel["barriers"]] == wanted
+    running = sum(it["threads"] for it in kernel["groups"] if it["state"] == "running")
+    assert running == (32 if name == "syncs" else 0)

@@ -4,7 +4,6 @@ In its dump mode, driver 580 then neither writes the dump nor gives the program 
 """
 
 import contextlib
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,15 +19,20 @@ NOTE = (
 )
 
 
+def _at_lock(thread: Path) -> bool:
+    return (thread / "wchan").read_bytes().startswith(b"futex")
+
+
 def _looks_deadlocked(pid: int) -> bool:
-    """The driver's event thread, which otherwise polls, waits for a lock. No other thread runs."""
+    """The driver's event thread, which otherwise polls, waits for a lock. So does the main one."""
+    process = Path(f"/proc/{pid}")
     with contextlib.suppress(OSError):
-        threads = [Path(it.path) for it in os.scandir(f"/proc/{pid}/task")]
+        threads = (process / "task").iterdir()
         handlers = (it for it in threads if (it / "comm").read_bytes() == b"cuda-EvtHandlr\n")
         return (
-            any((it / "wchan").read_bytes().startswith(b"futex") for it in handlers)
-            and not any(b") R " in (it / "stat").read_bytes() for it in threads)
-            and b"/libcupti" in Path(f"/proc/{pid}/maps").read_bytes()
+            _at_lock(process)
+            and any(map(_at_lock, handlers))
+            and b"/libcupti" in (process / "maps").read_bytes()
         )
     return False
 
