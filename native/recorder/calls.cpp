@@ -261,6 +261,9 @@ int observe(Ring& ring, const Wrapped& function, const Arguments& arguments) {
     case Role::kBeginCapture:
       has_captured = true;
       break;
+    case Role::kCallBack:
+      ring.callbacks = 1;
+      break;
     case Role::kTearDown:
       settle();
       [[fallthrough]];

@@ -31,6 +31,9 @@
   CALL(cuMemcpyDtoHAsync, kMayBlock) ALSO(cuMemcpyDtoHAsync, _v2) ALSO(cuMemcpyDtoHAsync, _v2_ptsz) \
   CALL(cuMemcpyHtoDAsync, kMayBlock) ALSO(cuMemcpyHtoDAsync, _v2) ALSO(cuMemcpyHtoDAsync, _v2_ptsz) \
   CALL(cuMemFree, kMayBlock) ALSO(cuMemFree, _v2)                                                 \
+  CALL(cuLaunchHostFunc, kCallBack) ALSO(cuLaunchHostFunc, _ptsz)                                 \
+  CALL(cuStreamAddCallback, kCallBack) ALSO(cuStreamAddCallback, _ptsz)                           \
+  CALL(cuGraphAddHostNode, kCallBack)                                                             \
   CALL(cuModuleUnload, kUnload) CALL(cuLibraryUnload, kUnload)                                    \
   CALL(cuCtxDestroy, kTearDown) ALSO(cuCtxDestroy, _v2)                                           \
   CALL(cuDevicePrimaryCtxReset, kTearDown) ALSO(cuDevicePrimaryCtxReset, _v2)

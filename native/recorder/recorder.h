@@ -67,6 +67,7 @@ enum class Role : u8 {
   kWaitForContext,
   kQuery,
   kMayBlock,
+  kCallBack,
   kUnload,
   kTearDown,
 };

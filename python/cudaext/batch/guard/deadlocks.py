@@ -23,15 +23,23 @@ def _at_lock(thread: Path) -> bool:
     return (thread / "wchan").read_bytes().startswith(b"futex")
 
 
-def _looks_deadlocked(pid: int) -> bool:
-    """The driver's event thread, which otherwise polls, waits for a lock. So does the main one."""
+def _spins(thread: Path) -> bool:
+    return (thread / "stat").read_bytes().rpartition(b")")[2].startswith(b" R")
+
+
+def _looks_deadlocked(pid: int, header: Header) -> bool:
+    """The main thread is at a lock. The driver's event thread, which should poll, does not.
+
+    That thread also runs the program's callbacks, which may take any time.
+    """
     process = Path(f"/proc/{pid}")
     with contextlib.suppress(OSError):
         threads = (process / "task").iterdir()
         handlers = (it for it in threads if (it / "comm").read_bytes() == b"cuda-EvtHandlr\n")
         return (
-            _at_lock(process)
-            and any(map(_at_lock, handlers))
+            not header.callbacks
+            and _at_lock(process)
+            and any(_spins(it) or _at_lock(it) for it in handlers)
             and b"/libcupti" in (process / "maps").read_bytes()
         )
     return False
@@ -50,7 +58,7 @@ class Deadlocks:
             self._next_look = now + _LOOK_SECONDS
             for pid, header in headers.items():
                 progress, since = self._well.get(pid, (-1, now))
-                if progress != header.progress or not _looks_deadlocked(pid):
+                if progress != header.progress or not _looks_deadlocked(pid, header):
                     self._well[pid] = header.progress, now
                 elif now - since >= SECONDS:
                     self.found = pid
