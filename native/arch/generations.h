@@ -53,6 +53,9 @@ std::optional<Mbarrier> mbarrier(u32 architecture, u64 word);
 const Encoding* encoding(u32 architecture);
 const DriverBank* driver_bank(u32 architecture);
 
+/// Whether writing code has been run on it. detour/assembler.h knows no other.
+constexpr bool has_detours(u32 architecture) { return architecture == 90; }
+
 /// 90 for "sm_90" or "sm_90a"; 0 for anything else.
 u32 number(std::string_view name);
 

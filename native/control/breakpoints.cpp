@@ -31,6 +31,13 @@ bool Breakpoints::is_conditional(u64 address) const {
          (!inserted->second.empty() || (user != user_.end() && user->second.per_lane));
 }
 
+std::span<const Bytes> Breakpoints::conditions(u64 address) const {
+  // The plugin's filter goes first: gdb's bytecode for a reference compares its address.
+  const auto user = user_.find(address);
+  if (user != user_.end() && !user->second.filter.empty()) return {&user->second.filter, 1};
+  return inserted_.at(address);
+}
+
 u64 Breakpoints::tested(u64 address) const {
   const auto found = tested_.find(address);
   return found == tested_.end() ? 0 : found->second;
@@ -71,11 +78,7 @@ std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Au
     tested_.try_emplace(pc);
     return std::countr_zero(lanes);
   }
-  std::span<const Bytes> conditions = inserted->second;
-  // The plugin's filter goes first: gdb's bytecode for a reference compares its address.
-  if (const auto user = user_.find(pc); user != user_.end() && !user->second.filter.empty()) {
-    conditions = {&user->second.filter, 1};
-  }
+  const std::span<const Bytes> conditions = this->conditions(pc);
   if (conditions.empty() && audience == Audience::kTested) return {};
   LaneView::SharedReads reads;
   for (const u32 lane : bits_of(lanes)) {

@@ -39,6 +39,8 @@ class Breakpoints {
   std::set<u64> addresses() const;
   bool has(u64 address) const { return inserted_.contains(address); }
   bool is_conditional(u64 address) const;
+  /// The bytecode that can rule its lanes out. It must be inserted.
+  std::span<const Bytes> conditions(u64 address) const;
   /// gdb's own breakpoints, for `finish`, `until` and `next` over a call, are for one lane.
   bool is_momentary(u64 address) const { return has(address) && !user_.contains(address); }
   /// How many lanes have had their condition tested there.
@@ -47,6 +49,7 @@ class Breakpoints {
 
   /// Records a warp that a breakpoint or a step has stopped, in place of what was known of it.
   void park(const Warp& warp);
+  bool is_parked(WarpId id) const { return index_.contains(id); }
   /// The hardware is about to run: every warp that is parked leaves its breakpoint.
   void release();
   /// gdb has dealt with this lane where it is.

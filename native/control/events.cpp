@@ -113,10 +113,12 @@ void EventPump::load_functions(u32 device, u64 handle, u32 count) {
 
 void EventPump::unload(const std::function<bool(const Module&)>& gone) {
   Catalog& catalog = workspace_.catalog;
-  device_.forget_breakpoints([&](LiveDevice::Site site) {
+  const auto goes = [&](LiveDevice::Site site) {
     const CodePlace place = catalog.place(site.first, site.second);
     return !place || gone(*place.module);
-  });
+  };
+  device_.forget_breakpoints(goes);
+  device_.forget_detours(goes);
   catalog.retire(gone);
 }
 

@@ -61,6 +61,8 @@ std::optional<std::string> Launches::announce(u32 device, i64 grid, u64 entry, D
   const CodePlace kernel = program_.catalog.place(device, entry);
   launched_.insert(site);
   if (kernel) launched_modules_.insert(kernel.module->id());
+  if (kernel && size.volume() * block_size.volume() >= kLargeLaunch)
+    large_.emplace(kernel.module->id(), kernel.link);
   const bool new_system_kernel = system && system_kernels_.insert(site).second;
   if (lifted_.erase(site) != 0 || new_system_kernel) sites_generation_.reset();
   if (sites().contains(site)) awaited_[site].insert(grid);

@@ -36,6 +36,8 @@ class LaunchPolicy {
 /// well, so for a grid of many waves it is lifted until the kernel's next launch is announced.
 class Launches {
  public:
+  static constexpr u64 kLargeLaunch = 1 << 14;  ///< In threads.
+
   Launches(const Program& program, LaunchPolicy& policy, bool announced_reliably = true)
       : program_(program), policy_(policy), announced_reliably_(announced_reliably) {}
 
@@ -48,6 +50,9 @@ class Launches {
   /// Whether a launch has been seen of the kernel at `address`, or for a device function, of any
   /// kernel in its module.
   bool may_have_run(u64 address) const;
+  bool ran_large(const Module& module, const Function& kernel) const {
+    return large_.contains({module.id(), kernel.code.low});
+  }
 
  private:
   const Program& program_;
@@ -60,6 +65,7 @@ class Launches {
   std::map<LiveDevice::Site, std::set<i64>> awaited_;
   std::set<LiveDevice::Site> launched_;
   std::set<u32> launched_modules_;
+  std::set<std::pair<u32, LinkAddress>> large_;
 };
 
 }  // namespace cudaext

@@ -25,6 +25,7 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
                 hold();
                 return fault_.has_value();
               }),
+      detours_(device, program, workspace, launches_),
       state_(attaching ? kAttaching : kStopped),
       inline_skip_(workspace.catalog),
       next_fault_check_(Clock::now() + kFaultCheckPeriod) {}
@@ -46,6 +47,7 @@ void RunControl::hold() {
 
 void RunControl::begin_detach() {
   hold();
+  detours_.remove_all();
   device_.set_breakpoints({});
   device_.announce_launches(false);
   focus_.clear();
@@ -80,6 +82,7 @@ void RunControl::shown() {
 
 std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
   std::set<LiveDevice::Site> sites = launches_.sites();
+  sites.merge(detours_.ambushes());
   std::set<u64> addresses = breakpoints_.addresses();
   addresses.insert(extra.begin(), extra.end());
   for (const u64 address : addresses) {
@@ -98,6 +101,10 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
 
 bool RunControl::plant(const std::set<u64>& extra) {
   const std::set<LiveDevice::Site> sites = wanted_sites(extra);
+  if (detours_.any_stale(sites)) {
+    hold();
+    detours_.remove_stale(sites);
+  }
   if (sites != device_.breakpoints()) {
     hold();
     std::set<LiveDevice::Site> either = device_.breakpoints();
@@ -118,6 +125,7 @@ bool RunControl::plant(const std::set<u64>& extra) {
 void RunControl::start_stepper(LaneId lane, Stepper::Goal goal) {
   const std::optional<Warp> warp = device_.warp(lane.warp);
   if (!warp) throw Unavailable("that thread has exited");
+  detours_.remove_ahead_of(*warp);
   stepper_.emplace(program_, device_, *warp, lane.lane, std::move(goal),
                    [this](const std::set<u64>& extra) { return plant(extra); });
 }
@@ -386,6 +394,8 @@ void RunControl::tick_running() {
     launch_queue_.pop_front();
     return stop_at_launch(first);
   }
+  if (!stepper_) write_detours();
+  if (fault_) return;
   using Audience = Breakpoints::Audience;
   Audience audience = Audience::kEveryone;
   if (stepper_)

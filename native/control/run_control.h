@@ -1,5 +1,6 @@
 #pragma once
 
+#include "control/detours.h"
 #include "control/events.h"
 #include "control/focus.h"
 #include "control/inline_skip.h"
@@ -60,6 +61,7 @@ class RunControl {
   bool has_hit();
   EventPump& events() { return events_; }
   const Launches& launches() const { return launches_; }
+  Detours& detours() { return detours_; }
 
  private:
   std::set<LiveDevice::Site> wanted_sites(const std::set<u64>& extra);
@@ -70,6 +72,9 @@ class RunControl {
   bool pretend_step();
   void tick_stepping();
   void tick_running();
+  void write_detours();
+  bool holds_hit(const std::vector<Warp>& warps);
+  std::optional<Warp> bring_to_store(Warp lender);
   void finish_step(Stepper::Progress progress);
   void take_in_step();
   void stop_at_launch(WarpId id);
@@ -83,6 +88,7 @@ class RunControl {
   Breakpoints& breakpoints_;
   Launches launches_;
   EventPump events_;
+  Detours detours_;
 
   RunState state_;
   std::optional<Stepper> stepper_;

@@ -61,7 +61,7 @@ Stepper::Progress Stepper::advance() {
   const bool must_step = warp->runs(lane_.lane) && flow != Flow::kNext && flow != Flow::kBranch &&
                          flow != Flow::kBarrier;
   if (flow == Flow::kBarrier) give_up_ = std::min(give_up_, Clock::now() + kBarrierBudget);
-  if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0) return Progress::kNeedsAll;
+  if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0 || device_.in_detour(*warp)) return Progress::kNeedsAll;
   if (!(flow == Flow::kBarrier ? pass_barrier(*warp, pc) : move(*warp))) return Progress::kNeedsAll;
   if (flow != Flow::kBarrier && warp->runs(lane_.lane)) {
     has_moved_ = true;
@@ -167,6 +167,7 @@ bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
   std::set<u64> beyond;
   for (const Warp& other : program_.block_of(warp)) {
     if (program_.waits_at_barrier(other, other.leader())) continue;
+    if (device_.in_detour(other)) return false;
     if (program_.flow(gpu, leader_pc(other)) == Flow::kBarrier) {
       ready.push_back(other);
       beyond.insert(leader_pc(other) + kInstructionSize);

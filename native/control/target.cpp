@@ -59,6 +59,7 @@ Target::~Target() {
   if (!control_ || !host_->lives() || control_->hides_fault()) return;
   try {  // Leave a process that lives on as free to run as the driver allows.
     if (!live().breakpoints().empty()) live().suspend();
+    if (live().suspended()) control_->detours().remove_all();
     live().set_breakpoints({});
     live().acknowledge();
     live().resume();

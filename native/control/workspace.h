@@ -15,6 +15,8 @@ struct Workspace {
   Publisher publisher;
   Breakpoints breakpoints;
   LaunchPolicy launches;
+  /// Whether conditions are tested on the GPU; nothing, if where that pays.
+  std::optional<bool> detours;
   std::vector<std::string> warnings;
   std::vector<std::string> log;
   /// The plugin has work of its own to do before the GPU next runs.

@@ -135,6 +135,7 @@ void LiveDevice::resume() {
   warps_.reset();
   parked_.clear();
   last_seen_.clear();
+  detoured_.clear();
   grids_.clear();  // Graph replays use grid ids again.
   fault_signalled_ = false;
   std::set<u32> held = std::exchange(held_, {});
@@ -216,6 +217,7 @@ const std::vector<Warp>& LiveDevice::warps() {
     // Before driver 575, these replies do not say which lanes are in the driver's code.
     if (each.exception == CUDBG_EXCEPTION_WARP_ASSERT && each.in_syscall == 0)
       each.in_syscall = warp(each.id).value_or(each).in_syscall;
+    hide_detours(each);
     remember_parked(each);
   }
   add_unreported(all);
@@ -270,6 +272,7 @@ std::optional<Warp> LiveDevice::warp(WarpId id) {
     warp.first_thread = shape.flatten(dim(state.lane[lane].threadIdx)) - lane;
     if (state.lane[lane].exception != 0) warp.exception = state.lane[lane].exception;
   }
+  hide_detours(warp);
   remember_parked(warp);
   return warp;
 }
@@ -322,6 +325,7 @@ std::vector<SmFault> LiveDevice::faults() {
       bool has_pc = false;
       api_.invoke(API(readSmException), info.index, sm, &exception, &pc, &has_pc);
       if (exception == CUDBG_EXCEPTION_NONE) continue;
+      if (const auto moved = overlay_.find({info.index, pc}); moved != overlay_.end()) pc = moved->second.pc;
       result.push_back({info.index, sm, exception, has_pc ? std::optional(pc) : std::nullopt});
     }
   }

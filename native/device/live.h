@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "device/device.h"
+#include "device/overlay.h"
 #include "driver/driver.h"
 #include "host/process_memory.h"
 
@@ -75,9 +75,24 @@ class LiveDevice final : public Device {
   /// For breakpoints that went away with their module.
   void forget_breakpoints(const std::function<bool(Site)>& gone) { std::erase_if(planted_, gone); }
 
+  /// Has the driver put back its own copy of an instruction that has no breakpoint. That also makes
+  /// the GPU see what has been written elsewhere.
+  void restore_code(Site site);
+  /// From now on, threads at these addresses are shown where they stand for.
+  void add_detour(Overlay added);
+  /// Given the address that each stands for.
+  void forget_detours(const std::function<bool(Site)>& gone);
+  bool in_detour(const Warp& warp) const;
+  /// The highest address in `range` that a thread in such code may yet run.
+  std::optional<u64> last_in_detour(u32 device, Range range);
+  bool any_in_detour() { return warps(), !detoured_.empty(); }
+
   void write_dump(const std::string& path);
 
  private:
+  void hide_detours(Warp& warp);
+  /// Where a detour has put a register's value, if it has.
+  std::optional<u64> saved_at(LaneId lane, RegisterFile file, u32 number);
   void remember_parked(Warp& warp);
   void add_unreported(std::vector<Warp>& all);
   void read_windows(Grid& grid);
@@ -104,6 +119,8 @@ class LiveDevice final : public Device {
   /// as soon as one of them is stepped.
   std::set<WarpId> parked_;
   std::map<WarpId, Warp> last_seen_;  ///< Since the devices were suspended.
+  Overlay overlay_;
+  std::map<LaneId, u64> detoured_;  ///< The true PCs of the lanes that are in it.
   std::optional<std::vector<Warp>> warps_;
   std::map<std::pair<u32, i64>, Grid> grids_;
 };

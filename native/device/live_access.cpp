@@ -80,6 +80,7 @@ CUDBGResult LiveDevice::write_piece(LaneId id, Space space, u64 address, ByteSpa
 
 std::vector<u64> LiveDevice::return_addresses(LaneId id) {
   const auto [device, sm, warp] = id.warp;
+  if (detoured_.contains(id)) throw Unavailable("the driver cannot unwind a detour");
   u32 depth = 0;
   u32 hidden = 0;
   require(api_.attempt(API(readCallDepth), device, sm, warp, id.lane, &depth), "the call stack");
@@ -123,6 +124,10 @@ std::vector<u32> LiveDevice::read_predicates(LaneId id, RegisterFile file) {
 }
 
 u32 LiveDevice::read_register(LaneId id, RegisterFile file, u32 number) {
+  if (const std::optional<u64> saved = saved_at(id, file, number)) {
+    const auto word = read_value<u32>(id, Space::kLocal, *saved);
+    return file == RegisterFile::kGeneral ? word : (word | 1U << 7) >> number % kPredicates & 1;
+  }
   if (file == RegisterFile::kPredicate || file == RegisterFile::kUniformPredicate) {
     return read_predicates(id, file)[number % kPredicates];
   }
@@ -136,6 +141,8 @@ u32 LiveDevice::read_register(LaneId id, RegisterFile file, u32 number) {
 }
 
 void LiveDevice::write_register(LaneId id, RegisterFile file, u32 number, u32 value) {
+  if (saved_at(id, file, number))
+    throw Unavailable("that register is lent to a breakpoint's test; step the thread first");
   const auto [device, sm, warp] = id.warp;
   CUDBGResult result = CUDBG_SUCCESS;
   if (file == RegisterFile::kGeneral) {

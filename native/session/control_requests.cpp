@@ -14,6 +14,7 @@ void configure(Engine& engine, const Wishes& wishes) {
   engine.timeout_seconds = wishes.timeout;
   engine.stub.said.watching = wishes.watching;
   engine.stub.said.bystander = wishes.bystander;
+  engine.workspace.detours = wishes.detours;
   LaunchPolicy& launches = engine.workspace.launches;
   launches.log = wishes.log_launches;
   launches.marked = wishes.mark_launches;
@@ -148,6 +149,11 @@ string publish(Engine& engine, u32 module, const string& path,
 void write_dump(Engine& engine, const string& path) {
   engine.target().stopped();
   engine.target().live().write_dump(path);
+  if (engine.target().live().any_in_detour()) {
+    engine.workspace.warnings.emplace_back(
+        "Some threads are testing a breakpoint's condition, and have no frames in that dump. "
+        "\"set cuda detours off\" before \"run\" avoids that.");
+  }
 }
 
 }  // namespace cudaext::requests

@@ -147,6 +147,12 @@ std::pair<bool, u64> site_history(Engine& engine, u64 address) {
           engine.workspace.breakpoints.tested(address)};
 }
 
+std::pair<bool, string> site_detour(Engine& engine, u64 address) {
+  engine.target().live();
+  const Detours& detours = engine.control()->detours();
+  return {detours.has_filtered(address), detours.describe(address)};
+}
+
 std::optional<PlaceRow> place(Engine& engine, u64 address) {
   return describe_place(engine.place(address));
 }

@@ -62,6 +62,7 @@ std::pair<u64, u64> constant_bank(Engine& engine, u32 bank);
 Bytes read_global(Engine& engine, u64 address, u64 size);
 std::vector<std::optional<u32>> registers(Engine& engine, u64 record, u32 file);
 std::pair<bool, u64> site_history(Engine& engine, u64 address);
+std::pair<bool, string> site_detour(Engine& engine, u64 address);
 std::optional<PlaceRow> place(Engine& engine, u64 address);
 std::pair<std::vector<string>, u32> ptx(Engine& engine, u64 address);
 Bytes code(Engine& engine, u64 address);
@@ -89,7 +90,7 @@ void for_each(Visit visit) {
   QUESTION(driver), QUESTION(devices), QUESTION(contexts), QUESTION(kernels), QUESTION(kernel_of);
   QUESTION(warp_count), QUESTION(warps), QUESTION(focus), QUESTION(fault), QUESTION(launch_stack);
   QUESTION(scan_pcs), QUESTION(scan_stacks), QUESTION(scan_values), QUESTION(read_global);
-  QUESTION(registers), QUESTION(site_history), QUESTION(place);
+  QUESTION(registers), QUESTION(site_history), QUESTION(site_detour), QUESTION(place);
   QUESTION(ptx), QUESTION(code), QUESTION(modules), QUESTION(functions), QUESTION(lines);
   QUESTION(variables), QUESTION(managed_variables), QUESTION(barriers_ahead);
   QUESTION(parameters), QUESTION(shared_size), QUESTION(space_base), QUESTION(constant_bank);

@@ -7,20 +7,26 @@ constexpr u8 kKernelMark = 0x10;  // in st_other
 constexpr u64 kSmallestDeviceAddress = 1 << 24;
 
 /// `.nv.info` records: u8 format, u8 attribute, u16 value; format 4 has `value` more bytes.
-std::vector<Parameter> read_parameters(ByteSpan info) {
+/// Visits those records of a .nv.info section that have a payload.
+template <typename Visit>
+void for_each_attribute(ByteSpan info, Visit visit) {
   constexpr u8 kSized = 4;
+  for (Reader records(info, "a kernel's .nv.info"); !records.done();) {
+    const auto format = records.get<u8>();
+    const auto attribute = records.get<u8>();
+    const auto value = records.get<u16>();
+    if (format == kSized) visit(attribute, records.slice(value));
+  }
+}
+
+std::vector<Parameter> read_parameters(ByteSpan info) {
   constexpr u8 kBank = 0x0a;
   constexpr u8 kParameter = 0x17;
   constexpr u8 kLargeParameter = 0x45;  // For kernels that take more than 4 kB.
   std::map<u16, Parameter> by_ordinal;
   u32 base = 0;
-  for (Reader records(info, "a kernel's .nv.info"); !records.done();) {
-    const auto format = records.get<u8>();
-    const auto attribute = records.get<u8>();
-    const auto value = records.get<u16>();
-    if (format != kSized) continue;
-    Reader payload = records.slice(value);
-    if (attribute != kBank && attribute != kParameter && attribute != kLargeParameter) continue;
+  for_each_attribute(info, [&](u8 attribute, Reader payload) {
+    if (attribute != kBank && attribute != kParameter && attribute != kLargeParameter) return;
     payload.get<u32>();
     const auto first = payload.get<u16>();
     const auto second = payload.get<u16>();
@@ -30,7 +36,7 @@ std::vector<Parameter> read_parameters(ByteSpan info) {
       const auto size = payload.get<u32>();
       by_ordinal[first] = {second, attribute == kParameter ? size >> 18 : size & 0xffff};
     }
-  }
+  });
   std::vector<Parameter> result;
   for (const auto& [ordinal, parameter] : by_ordinal) {
     if (ordinal != result.size()) break;
@@ -164,6 +170,18 @@ std::map<u32, u64> Cubin::loaded_sections() const {
     if (is_code(index) && address != 0) result[index] = address;
   }
   return result;
+}
+
+u64 Cubin::deepest_stack(const Function& function) const {
+  constexpr u8 kStackSize = 0x12;  // Of a kernel, with all that it calls.
+  std::optional<u32> deepest;
+  for_each_attribute(section(".nv.info"), [&](u8 attribute, Reader payload) {
+    if (attribute != kStackSize) return;
+    const auto symbol = payload.get<u32>();
+    if (!function.kernel || (symbol < symbols_.size() && symbols_[symbol].name == function.name))
+      deepest = std::max(deepest.value_or(0), payload.get<u32>());
+  });
+  return deepest.value_or(~0U);
 }
 
 std::map<u32, std::vector<Parameter>> Cubin::parameters() const {

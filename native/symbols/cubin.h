@@ -57,6 +57,9 @@ class Cubin {
   /// Each kernel's parameters, in order, by the index of its code section.
   std::map<u32, std::vector<Parameter>> parameters() const;
 
+  /// The most stack that a thread in `function` can have in use. Huge, where that is not known.
+  u64 deepest_stack(const Function& function) const;
+
   /// A section as it is; empty if there is none.
   ByteSpan section(std::string_view name) const;
   ByteSpan code(u32 section) const;

@@ -157,6 +157,7 @@ class Wishes:
         watching: bool,
         bystander: bool,
         mark_launches: bool,
+        detours: bool | None,
     ) -> None: ...
 
 class Interest:
@@ -262,6 +263,9 @@ class Engine:
 
     # Questions.
     def driver(self) -> Driver: ...
+    def site_detour(self, address: int, /) -> tuple[bool, str]:
+        """Return whether threads have passed there unseen, and where its condition is tested."""
+
     def site_history(self, address: int, /) -> tuple[bool, int]:
         """Return whether its code may have run, and how many lanes were tested there."""
 

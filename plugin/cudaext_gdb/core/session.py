@@ -111,6 +111,7 @@ class GpuSession:
                 watching=shared.watching and self.state != "dump",
                 bystander=shared.any_live,
                 mark_launches=speaks_mi(),
+                detours=shared.settings.detours.value,
             )
             self._engine.configure(wishes)
 

@@ -50,6 +50,11 @@ class Settings:
             "cuda launch-site" needs that, and it slows every launch. auto: only if the executable
             itself has GPU code, so not under Python.""",
         )  # fmt: skip
+        self.detours = Setting(
+            "cuda detours", gdb.PARAM_AUTO_BOOLEAN, None,
+            """whether breakpoints' conditions are tested on the GPU, by code that is added there.
+            The stops are the same either way. auto: once enough threads come for that to pay.""",
+        )  # fmt: skip
         self.record_launches = Setting(
             "cuda record-launches", gdb.PARAM_BOOLEAN, False,
             """whether launches are recorded with their Python frames, from the next run on.

@@ -14,7 +14,7 @@ Instruction& instruction_at(Gpu& gpu, u64 device, u64 address) {
   for (const auto& [handle, module] : gpu.modules) {
     if (gpu.contexts.at(module->context).device != device) continue;
     for (auto& [section, function] : module->functions) {
-      if (function.loaded && function.contains(address))
+      if (function.loaded && function.contains(address) && !function.in_gap(address))
         return function.code[(address - function.address) / kInstructionSize];
     }
   }
@@ -125,6 +125,13 @@ template <bool kSet>
 void set_breakpoint(Debugger& debugger, const Call& call) {
   require(call[1] % kInstructionSize == 0, CUDBG_ERROR_INVALID_ADDRESS);
   instruction_at(*debugger.gpu, call[0], call[1]).breakpoint = kSet;
+  // Only now does the GPU see code that a kernel has written.
+  for (const auto& [handle, module] : debugger.gpu->modules) {
+    for (auto& [section, function] : module->functions) {
+      if (function.contains(call[1])) function.restore(debugger.gpu->memory, call[1]);
+      if (function.loaded) function.refetch(debugger.gpu->memory);
+    }
+  }
   call.reply();
 }
 

@@ -210,7 +210,12 @@ void global_memory(Gpu& gpu, const Call& call) {
 void code_memory(Gpu& gpu, const Call& call) {
   stopped_device(gpu, call);
   instruction_at(gpu, call[0], call[4]);
-  global_memory(gpu, call);
+  for (const auto& [handle, module] : gpu.modules) {
+    for (const auto& [section, function] : module->functions) {
+      if (function.contains(call[4]))
+        return call.reply(CUDBG_SUCCESS, 0, function.original_bytes.substr(call[4] - function.address, call[5]));
+    }
+  }
 }
 
 }  // namespace

@@ -195,6 +195,15 @@ void extend_sign(Execution& e) {
   });
 }
 
+void unpack_predicates(Execution& e) {
+  const auto bits = e.get(1), mask = e.get(2);
+  for (u32 number = 0; number < kTruePredicate; ++number) {
+    const u32 chosen = e.lanes & lanes_where([&](u32 lane) { return bit(mask[lane], number); });
+    u32& predicate = e.warp.predicates[number];
+    predicate = (predicate & ~chosen) | (chosen & lanes_where([&](u32 lane) { return bit(bits[lane], number); }));
+  }
+}
+
 }  // namespace
 
 const Handlers& integer_handlers() {
@@ -214,7 +223,8 @@ const Handlers& integer_handlers() {
                                     {"IABS", absolute},
                                     {"POPC", count_bits},
                                     {"FLO", find_leading_one},
-                                    {"P2R", pack_predicates}};
+                                    {"P2R", pack_predicates},
+ {"R2P", unpack_predicates}};
   return handlers;
 }
 

@@ -81,6 +81,7 @@ char* Memory::find(u64 address, u64 size) const {
 bool Memory::hidden_from_debugger(u64 address, u64 size) const {
   return std::ranges::any_of(allocations_, [&](const auto& entry) {
     const u64 end = entry.first + entry.second.size;
+    if (entry.second.region == Region::kCode) return entry.first <= address && address < end;
     return entry.second.region == Region::kHeap && entry.second.size > kMiB &&
            std::max(address, end / 4096 * 4096) < std::min(address + size, end);
   });

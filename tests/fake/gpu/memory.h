@@ -34,7 +34,7 @@ class Memory {
   void release_all(u64 owner);
   /// Null unless all of the range is mapped.
   char* find(u64 address, u64 size) const;
-  /// The real debugger API refuses the last, partial 4 kB of a large allocation.
+  /// The real debugger API refuses code, and the last, partial 4 kB of a large allocation.
   bool hidden_from_debugger(u64 address, u64 size) const;
 
  private:

@@ -34,6 +34,33 @@ SystemCall system_call(const std::string& name) {
 
 }  // namespace
 
+void Function::restore(const Memory& memory, u64 pc) {
+  original_bytes.copy(memory.find(pc, kInstructionSize), kInstructionSize, pc - address);
+}
+
+void Function::refetch(const Memory& memory) {
+  const std::string_view now(memory.find(address, fetched.size()), fetched.size());
+  if (now == fetched) return;
+  if (original.empty()) original = code;
+  std::vector<u64> changed;
+  std::string words;
+  for (u64 at = 0; at < now.size(); at += kInstructionSize) {
+    const std::string_view word = now.substr(at, kInstructionSize);
+    if (word == fetched.substr(at, kInstructionSize)) continue;
+    if (word == original_bytes.substr(at, kInstructionSize)) {
+      const bool breakpoint = code[at / kInstructionSize].breakpoint;
+      (code[at / kInstructionSize] = original[at / kInstructionSize]).breakpoint = breakpoint;
+    } else {
+      changed.push_back(address + at);
+      words += word;
+    }
+  }
+  const std::vector<Instruction> decoded = decode_words(words, changed);
+  for (size_t index = 0; index < changed.size(); ++index)
+    code[(changed[index] - address) / kInstructionSize] = decoded.at(index);
+  fetched = now;
+}
+
 Module::Module(const std::string& cubin, Memory& memory, u64 handle, u64 context, bool eager)
     : handle(handle), context(context), image(cubin) {
   if (!cubin.starts_with(ELFMAG)) throw std::runtime_error("not a cubin");
@@ -55,7 +82,11 @@ Module::Module(const std::string& cubin, Memory& memory, u64 handle, u64 context
     const auto operands = relocate(memory, index);
     if (!functions.contains(index)) continue;
     functions[index].code = decode(listing[names_[index]], addresses_[index], operands);
-    functions[index].loaded = eager;
+    Function& function = functions[index];
+    const u64 size = sections_[index].sh_size + kCodeGap;
+    function.code.resize(size / kInstructionSize);
+    function.fetched = function.original_bytes = {memory.find(function.address, size), size};
+    function.loaded = eager;
     if (eager) {
       sections_[index].sh_addr = addresses_[index];
       store(&image.at(header.e_shoff + index * sizeof(Elf64_Shdr)), sections_[index]);
@@ -79,7 +110,7 @@ void Module::place_sections(Memory& memory) {
     const std::string& name = names_[index];
     u64& address = addresses_[index];
     if (name.starts_with(".text.")) {
-      address = memory.place(Region::kCode, content(index), handle);
+      address = memory.place(Region::kCode, std::string(content(index)) + std::string(kCodeGap, 0), handle);
       functions[index] = {.name = name.substr(strlen(".text.")), .address = address};
     } else if (name == ".nv.global") {
       address = memory.place(Region::kStatic, std::string(sections_[index].sh_size, 0), handle);

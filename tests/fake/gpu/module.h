@@ -17,6 +17,9 @@ struct Bank {
   u64 address = 0, size = 0;
 };
 
+/// What driver 580 leaves free after each function.
+constexpr u64 kCodeGap = 2176;
+
 /// One .text section.
 struct Function {
   std::string name;
@@ -26,6 +29,15 @@ struct Function {
   std::vector<Parameter> parameters;
   u32 registers = 0, shared = 0;
   bool loaded = false;
+  /// The driver's own copy, and what the GPU last saw. Both include the gap after the function.
+  std::vector<Instruction> original;
+  std::string original_bytes, fetched;
+
+  /// Puts back the instruction at `pc`, as setting or removing a breakpoint does.
+  void restore(const Memory& memory, u64 pc);
+  /// Takes in what has been stored to its code.
+  void refetch(const Memory& memory);
+  bool in_gap(u64 pc) const { return pc - address >= original_bytes.size() - kCodeGap; }
 
   bool contains(u64 pc) const { return pc - address < code.size() * kInstructionSize; }
 };

@@ -22,7 +22,7 @@ std::string run_nvdisasm(const std::string& cubin) {
   const int file = memfd_create("cubin", 0);
   const bool written = write(file, cubin.data(), cubin.size()) == std::ssize(cubin);
   const std::string command =
-      "\"${FAKE_CUDA_NVDISASM:-nvdisasm}\" -c -ndf </dev/null /proc/self/fd/" +
+      "\"${FAKE_CUDA_NVDISASM:-nvdisasm}\" " + std::string(cubin.starts_with("\177ELF") ? "-c" : "-b SM90") + " -ndf </dev/null /proc/self/fd/" +
       std::to_string(file);
   FILE* pipe = written ? popen(command.c_str(), "r") : nullptr;  // NOLINT(cert-env33-c)
   close(file);
@@ -200,6 +200,16 @@ std::vector<Instruction> decode(const std::vector<std::string>& lines, u64 base,
     } catch (const std::logic_error&) {
       code[index].handler = nullptr;  // An error only if a warp gets there.
     }
+  }
+  return code;
+}
+
+std::vector<Instruction> decode_words(const std::string& words, const std::vector<u64>& addresses) {
+  if (words.empty()) return {};
+  std::vector<Instruction> code = decode(disassemble(words)[""], 0, {});
+  for (size_t index = 0; index < code.size(); ++index) {
+    if (code[index].text.find("BRA") != std::string::npos && code[index].handler != nullptr)
+      code[index].operands.back().value += addresses.at(index) - index * kInstructionSize;
   }
   return code;
 }

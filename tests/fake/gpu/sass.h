@@ -77,4 +77,7 @@ std::map<std::string, std::vector<std::string>> disassemble(const std::string& c
 std::vector<Instruction> decode(const std::vector<std::string>& lines, u64 base,
                                 const std::map<u64, u64>& relocated);
 
+/// Decodes bare instructions, which are at those addresses.
+std::vector<Instruction> decode_words(const std::string& words, const std::vector<u64>& addresses);
+
 }  // namespace fake

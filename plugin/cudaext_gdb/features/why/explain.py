@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections.abc import Collection
 
 import gdb
 
@@ -102,6 +103,19 @@ def command(session: GpuSession, argument: str, verdicts: dict[int, str]) -> Non
             say(_line(entry, "has not fired: the program has not been run since it was set."))
         else:
             say(_line(entry, "has not fired: " + explain(session, entry)))
+        if entry.condition and entry.enabled and session.state == "live" and session.has_target:
+            places = (session.engine.site_detour(at)[1] for at in entry.addresses(session.gpu))
+            for place in dict.fromkeys(places):
+                say(f"  Its condition is tested {place}.")
+
+
+def _always_false(session: GpuSession, entry: Known, addresses: Collection[int]) -> str:
+    """Threads that a detour takes round the breakpoint are not counted."""
+    start = f'its condition "{entry.condition}" was false in'
+    if any(session.engine.site_detour(address)[0] for address in addresses):
+        return f"{start} any thread that reached it, as tested on the GPU."
+    tested = sum(session.engine.site_history(address)[1] for address in addresses)
+    return f"{start} all {tested} threads that reached it." if tested else ""
 
 
 def explain(session: GpuSession, entry: Known) -> str:
@@ -122,10 +136,8 @@ def explain(session: GpuSession, entry: Known) -> str:
     if addresses := entry.addresses(session.gpu):
         return _explain_resolved(session, entry, addresses)
     past = entry.past if session.state == "live" else ()
-    if entry.condition and (tested := sum(session.engine.site_history(at)[1] for at in past)):
-        return (
-            f'its condition "{entry.condition}" was false in all {tested} threads that reached it.'
-        )
+    if entry.condition and (reason := _always_false(session, entry, past)):
+        return reason
     modules = [module for module in session.engine.modules() if not module.system]
     if entry.spec.file and entry.spec.line:
         return _explain_line(session, entry, modules)
@@ -143,8 +155,8 @@ def _explain_resolved(session: GpuSession, entry: Known, addresses: list[int]) -
         ):
             return f'its condition "{condition}" needs variables, and {name} was built without -G.'
         return f'its condition "{condition}" has no meaning there; check the names in it.'
-    if condition and (tested := sum(count for _, count in history)):
-        return f'its condition "{condition}" was false in all {tested} threads that reached it.'
+    if condition and (reason := _always_false(session, entry, {*addresses, *entry.past})):
+        return reason
     if _is_running(session, name):
         return f"{name} is running, but no thread has reached that place since it was set."
     if any(ran for ran, _ in history):

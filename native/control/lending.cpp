@@ -1,0 +1,51 @@
+#include "control/run_control.h"
+#include "detour/lender.h"
+
+// The part of run control that brings a warp to where it can write detours.
+
+namespace cudaext {
+
+bool RunControl::holds_hit(const std::vector<Warp>& warps) {
+  std::vector<Warp> stopped;
+  std::ranges::copy_if(warps, std::back_inserter(stopped), [&](const Warp& warp) { return breakpoints_.is_parked(warp.id); });
+  return breakpoints_.next_hit(program_, Breakpoints::Audience::kEveryone, &stopped).hit.has_value();
+}
+
+/// Gives up at a hit, which the usual search then finds.
+std::optional<Warp> RunControl::bring_to_store(Warp lender) {
+  constexpr int kMostMoves = 16;
+  const std::set<u64> stores = detours_.stores_for(lender);
+  std::set<u64> stops = breakpoints_.addresses();
+  stops.insert(stores.begin(), stores.end());
+  const LaneId lane{lender.id, lender.leader()};
+  detours_.remove_ahead_of(lender);
+  for (int moves = 0; !stores.empty() && moves < kMostMoves; ++moves) {
+    if (stores.contains(lender.pc[lane.lane]) && lender.runs(lane.lane) &&
+        std::popcount(lender.active) >= detour::Lender::kFewestLanes)
+      return lender;
+    start_stepper(lane, {{}, stops, false});
+    const Stepper::Progress progress = stepper_->advance();
+    take_in_step();
+    const bool hit = holds_hit(stepper_->moved());
+    stepper_.reset();
+    if (fault_ || hit || progress == Stepper::Progress::kExited || progress == Stepper::Progress::kNeedsAll)
+      break;
+    lender = device_.warp(lane.warp).value_or(lender);
+  }
+  return {};
+}
+
+void RunControl::write_detours() {
+  constexpr size_t kMostBlocks = 4;
+  const std::vector<Warp> lenders = detours_.lenders();
+  for (size_t index = 0; index < std::min(kMostBlocks, lenders.size()); ++index) {
+    // At a barrier, the whole block moves.
+    const Warp& lender = lenders[index * lenders.size() / std::min(kMostBlocks, lenders.size())];
+    const std::span block = program_.block_of(lender);
+    if (holds_hit({block.begin(), block.end()})) continue;
+    if (const std::optional<Warp> ready = bring_to_store(lender)) detours_.install(*ready);
+    return;
+  }
+}
+
+}  // namespace cudaext

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <set>
+
+#include "detour/assembler.h"
+#include "view/program.h"
+
+namespace cudaext::detour {
+
+/// One function's instructions as the driver has loaded them.
+class FunctionCode {
+ public:
+  FunctionCode(const Program& program, const CodePlace& place);
+
+  Range range() const { return range_; }
+  const sass::Instruction& at(u64 address) const {
+    return code_.at((address - range_.low) / kInstructionSize);
+  }
+  /// Whether the instruction does the same at another address, a branch once it is retargeted.
+  bool can_displace(u64 address) const;
+  /// The registers that an earlier instruction may have yet to write, with no scoreboard to say so.
+  std::set<u32> in_flight(u64 address) const;
+  /// One more than the highest register that it is sure to have.
+  u32 registers() const;
+  bool uses_warpgroups() const;
+
+ private:
+  Range range_;
+  bool optimised_;
+  std::vector<sass::Instruction> code_;
+};
+
+}  // namespace cudaext::detour

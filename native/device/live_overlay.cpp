@@ -1,0 +1,65 @@
+#include "device/live.h"
+#include "sass/instruction.h"
+
+// Threads that are inside detours, shown as if there were none.
+
+namespace cudaext {
+
+void LiveDevice::restore_code(Site site) {
+  api_.invoke(API(setBreakpoint), site.first, site.second);
+  api_.invoke(API(unsetBreakpoint), site.first, site.second);
+}
+
+void LiveDevice::add_detour(Overlay added) {
+  added.merge(overlay_);
+  overlay_ = std::move(added);
+}
+
+void LiveDevice::forget_detours(const std::function<bool(Site)>& gone) {
+  std::erase_if(overlay_, [&](const auto& it) { return gone({it.first.first, it.second.pc}); });
+}
+
+void LiveDevice::hide_detours(Warp& warp) {
+  if (overlay_.empty()) return;
+  for (const u32 lane : bits_of(warp.valid)) {
+    const auto found = overlay_.find({warp.id.device, warp.pc[lane]});
+    if (found == overlay_.end()) {
+      detoured_.erase({warp.id, lane});
+      continue;
+    }
+    detoured_[{warp.id, lane}] = std::exchange(warp.pc[lane], found->second.pc);
+    warp.in_syscall &= ~(1U << lane);
+  }
+  const auto faulted = overlay_.find({warp.id.device, warp.error_pc.value_or(0)});
+  if (faulted != overlay_.end()) warp.error_pc = faulted->second.pc;
+}
+
+bool LiveDevice::in_detour(const Warp& warp) const {
+  const auto next = detoured_.lower_bound({warp.id, 0});
+  return next != detoured_.end() && next->first.warp == warp.id;
+}
+
+std::optional<u64> LiveDevice::last_in_detour(u32 device, Range range) {
+  warps();
+  const bool occupied = std::ranges::any_of(detoured_, [&](const auto& it) {
+    return it.first.warp.device == device && range.contains(it.second);
+  });
+  if (!occupied) return {};
+  return std::prev(overlay_.lower_bound({device, range.high}))->first.second;
+}
+
+std::optional<u64> LiveDevice::saved_at(LaneId lane, RegisterFile file, u32 number) {
+  const auto at = detoured_.find(lane);
+  const auto found = at == detoured_.end() ? overlay_.end() : overlay_.find({lane.warp.device, at->second});
+  if (found == overlay_.end()) return {};
+  const StandIn& meaning = found->second;
+  const auto pair = std::ranges::find(meaning.saved, number / 2 * 2);
+  if (file == RegisterFile::kGeneral ? pair == meaning.saved.end()
+                                     : file != RegisterFile::kPredicate || !meaning.predicates_saved)
+    return {};
+  const u64 stack = read_register(lane, RegisterFile::kGeneral, sass::kStackPointer);
+  if (file == RegisterFile::kPredicate) return stack - 8 * (meaning.saved.size() + 1);
+  return stack - 8 * (pair - meaning.saved.begin() + 1) + number % 2 * u64{4};
+}
+
+}  // namespace cudaext

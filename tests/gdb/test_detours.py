@@ -1,0 +1,136 @@
+"""Conditions that are tested on the GPU: the same stops and results, with far fewer warps stopped."""
+
+import collections
+import os
+import re
+
+import pytest
+
+from harness import DEBUG, LINES, program, source_line, stack
+from random_conditions import random_conditions
+
+ON_GPU = "Its condition is tested on the GPU"
+#: Runs in gdb, from the first stop in `ready`.
+DRIVE = """
+def launches():
+    for number, (_, line, condition) in enumerate(PAIRS):
+        print("pair", number, flush=True)
+        gdb.execute(f"cuda break random.cu:{line} if {condition}", to_string=True)
+        made = gdb.breakpoints()[-1]
+        while True:
+            gdb.execute("continue", to_string=True)
+            if gdb.newest_frame().name() in ("ready", "exit", "__GI_exit"):
+                break
+            print("stop", *map(gdb.parse_and_eval, ["blockIdx.x", "blockIdx.y", "threadIdx.x"]), flush=True)
+        gdb.execute(f"cuda why {made.number}")
+        made.delete()
+"""
+
+
+def stops_and_results(debugger, binary, pairs, mode):
+    (debugger.folder / "drive.py").write_text(f"PAIRS = {pairs!r}\n{DRIVE}")
+    log = debugger.batch(
+        [binary, *(str(it[0]) for it in pairs)], f"set cuda detours {mode}", "source drive.py",
+        "break ready", "run", "break exit", "python launches()", timeout=600,
+    )  # fmt: skip
+    parts = re.split(r"^pair \d+$", log[-1], flags=re.MULTILINE)[1:]
+    assert len(parts) == len(pairs)
+    found = [sorted(re.findall(r"^(?:stop|result) .*", it, re.MULTILINE)) for it in parts]
+    return found, collections.Counter(re.findall("is tested (.*)", log[-1]))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
+def test_seeded_conditions_give_the_same_stops_and_results(live, flags):
+    count = int(os.environ.get("CUDAEXT_TEST_PAIRS", 24))
+    source, pairs = random_conditions(count, len(flags[0]), has_variables=flags == DEBUG)
+    (live.folder / "random.cu").write_text(source)
+    binary = program(live.folder / "random.cu", (*flags, "-w"))
+    expected, _ = stops_and_results(live, binary, pairs, "off")
+    found, places = stops_and_results(live, binary, pairs, "on")
+    print(f"verdicts: {dict(places)}")
+    for pair, ours, theirs in zip(pairs, found, expected, strict=True):
+        assert ours == theirs and ours[0].startswith("result 0"), pair
+    assert sum(n for place, n in places.items() if place.startswith("on the GPU")) >= count // 3
+
+
+def saxpy(live, launches=1, flags=DEBUG):
+    """Of several waves, and the last thread but two."""
+    blocks = 160 if live.fake else 4096
+    return [program("saxpy", flags), str(blocks), str(launches)], blocks * 256 - 3
+
+
+def reads(live):
+    return (live.folder / "trace").read_text().count("driver> readRegister")
+
+
+def test_a_large_launch_is_not_judged_lane_by_lane(live):
+    target, last = saxpy(live, 2)
+    log = live.batch(
+        target, "set cuda debug-file trace", "set debug cuda on", f"break saxpy.cu:17 if i == {last}",
+        "run", "cuda why 1", "bt", "print i", "print local", "x/2i $pc - 16", "continue", "print i",
+        "continue",
+    )  # fmt: skip
+    assert ON_GPU + ".\n" in log["cuda why 1"] and reads(live) < 5000
+    assert stack(log["bt"]) == [("saxpy", 17)]
+    assert log.values() == [str(last), "{1, 2, 3}", str(last)]
+    assert "BAR.SYNC" in log["x/2i $pc - 16"] and "y[5]=39828 err=0" in log[-1]
+
+
+def test_threads_inside_a_detour_are_shown_in_their_own_code(live):
+    target, last = saxpy(live)
+    index = "i != blockIdx.x * 256 + threadIdx.x"
+    log = live.batch(
+        target, f"break saxpy.cu:17 if i == {last // 2}", "run", "cuda report",
+        f"cuda find block {last // 512} -- {index}", "delete", "continue",
+    )  # fmt: skip
+    assert "??" not in log["cuda report"].partition("Host thread")[0]
+    assert "No thread" in log[3] or "0 of" in log[3]
+    assert "y[5]=39828 err=0" in log[-1]
+
+
+def test_stepping_changing_and_deleting(live):
+    target, last = saxpy(live, 4)
+    log = live.batch(
+        target, f"break saxpy.cu:17 if i == {last}", "run", "next", "cuda why 1",
+        f"condition 1 i == {last - 100}", "continue", "print i", "cuda why 1",
+        "tbreak weigh", "continue", "bt", "delete", "continue",
+    )  # fmt: skip
+    assert source_line(log["next"]) == 18 and ON_GPU not in log[3]
+    assert log.values() == [str(last - 100)] and ON_GPU in log[7]
+    assert stack(log["bt"]) == [("weigh", 8), ("saxpy", 21)]
+    assert "y[5]=39828 err=0" in log[-1]
+
+
+def test_in_a_device_function_and_with_a_part_left_to_the_host(live):
+    target, last = saxpy(live)
+    condition = f"blockIdx.x == {last // 256} && threadIdx.x == 9 && p.bias == 7"
+    log = live.batch(target, f"break weigh if {condition}", "run", "bt", "cuda why 1", "continue")
+    assert stack(log["bt"]) == [("weigh", 8), ("saxpy", 21)]
+    assert ON_GPU + " in part" in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "condition", "reason"),
+    [("off", "i == 5", '"set cuda detours" is off'), ("auto", "i == 5", "too few threads"),
+     ("on", "x[i] == 5", "it needs memory")],
+)  # fmt: skip
+def test_why_a_condition_is_tested_on_the_host(live, setting, condition, reason):
+    log = live.batch(
+        program("saxpy"), f"set cuda detours {setting}", f"break saxpy.cu:17 if {condition}", "run",
+        "cuda why 1", "print i",
+    )  # fmt: skip
+    assert f"tested on the host, since {reason}" in log["cuda why 1"] and log.values() == ["5"]
+
+
+def test_a_condition_that_never_held_claims_no_count(live):
+    log = live.batch(saxpy(live)[0], "break saxpy.cu:17 if i == -1", "run")
+    assert "was false in any thread that reached it, as tested on the GPU" in log
+
+
+def test_detaching_takes_a_detour_out(live):
+    target, last = saxpy(live, 3)
+    log = live.batch(
+        target, f"break saxpy.cu:17 if i == {last}", "run", "cuda why 1", "detach", "shell sleep 3"
+    )
+    assert ON_GPU in log["cuda why 1"] and "y[5]=39828 err=0" in log
