@@ -21,9 +21,7 @@ extern "C" [[gnu::visibility("default"), gnu::noinline]] void cudaext_after_laun
 namespace cudaext::recorder {
 namespace {
 
-constexpr int kNotReady = 600;
-constexpr u64 kLegacyStream = 1;
-constexpr u64 kThreadsStream = 2;
+constexpr int kCaptureSpoilt = 901;
 constexpr u32 kMostParameters = 512;
 
 /// Handles are used again after their module has gone.
@@ -237,6 +235,7 @@ int launch(Ring& ring, const Wrapped& function, const Arguments& a) {
     cudaext_before_launch(reinterpret_cast<const char*>(&stored<Text>(entry.kernel) + 1));
   const int result = forward(function, a);
   if (result != 0 && !replay) record.refuse();  // Part of a graph can have run.
+  if (result == 0 && capturing == 0) note_launch(ring.pid, entry.context, stream);
   if (wanted) {
     drain(ring);
     cudaext_after_launch();
@@ -246,6 +245,14 @@ int launch(Ring& ring, const Wrapped& function, const Arguments& a) {
 
 bool tells_of_fault(int result) {
   return result == 700 || result == 702 || result == 710 || (result >= 714 && result <= 719);
+}
+
+/// `lasting` keeps probes off after a call that succeeds.
+int unprobed(const Wrapped& function, const Arguments& arguments, bool lasting) {
+  hold_probes();
+  const int result = forward(function, arguments);
+  if (result != 0 || !lasting) release_probes();
+  return result;
 }
 
 int observe(Ring& ring, const Wrapped& function, const Arguments& arguments) {
@@ -260,13 +267,22 @@ int observe(Ring& ring, const Wrapped& function, const Arguments& arguments) {
       return wait(ring, function, arguments);
     case Role::kBeginCapture:
       has_captured = true;
-      break;
+      return unprobed(function, arguments, true);
+    case Role::kEndCapture: {
+      const int result = forward(function, arguments);
+      // It ends a capture that has been spoilt, too.
+      if (result == 0 || result == kCaptureSpoilt) release_probes();
+      return result;
+    }
     case Role::kCallBack:
       ring.callbacks = 1;
       break;
     case Role::kTearDown:
       settle();
+      ++unloads;
       [[fallthrough]];
+    case Role::kDropStream:
+      return unprobed(function, arguments, false);
     case Role::kUnload:
       ++unloads;
       break;
@@ -301,7 +317,9 @@ int call(const Wrapped& function, const Arguments& arguments) {
   ++(result == kNotReady ? own->not_ready : own->progress);
   u32 none = 0;
   if (tells_of_fault(result)) own->error.compare_exchange_strong(none, result);
-  if (function.role != Role::kUnload && function.role != Role::kTearDown) note_activity();
+  if (function.role != Role::kUnload && function.role != Role::kTearDown &&
+      function.role != Role::kDropStream)
+    note_activity();
   return result;
 }
 

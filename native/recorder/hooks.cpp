@@ -19,6 +19,9 @@
   CALL(cuStreamBeginCapture, kBeginCapture) ALSO(cuStreamBeginCapture, _v2)                       \
   ALSO(cuStreamBeginCapture, _v2_ptsz)                                                            \
   CALL(cuStreamBeginCaptureToGraph, kBeginCapture) ALSO(cuStreamBeginCaptureToGraph, _ptsz)       \
+  CALL(cuStreamEndCapture, kEndCapture) ALSO(cuStreamEndCapture, _ptsz)                           \
+  CALL(cuStreamDestroy, kDropStream) ALSO(cuStreamDestroy, _v2)                                   \
+  CALL(cuDevicePrimaryCtxRelease, kDropStream) ALSO(cuDevicePrimaryCtxRelease, _v2)               \
   CALL(cuStreamSynchronize, kWaitForStream) ALSO(cuStreamSynchronize, _ptsz)                      \
   CALL(cuCtxSynchronize, kWaitForContext)                                                         \
   CALL(cuStreamQuery, kQuery) ALSO(cuStreamQuery, _ptsz)                                          \

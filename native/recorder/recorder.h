@@ -9,6 +9,10 @@
 
 namespace cudaext::recorder {
 
+constexpr int kNotReady = 600;
+constexpr u64 kLegacyStream = 1;
+constexpr u64 kThreadsStream = 2;
+
 // ring.cpp
 
 /// Null if this process is not to be recorded.
@@ -63,6 +67,8 @@ enum class Role : u8 {
   kLaunchConfigured,
   kReplay,
   kBeginCapture,
+  kEndCapture,
+  kDropStream,
   kWaitForStream,
   kWaitForContext,
   kQuery,
@@ -86,6 +92,13 @@ void* driver_function(const char* name);
 /// What to hand the program in place of the driver's function `name`.
 void* wrap(std::string_view name, void* real, bool per_thread);
 void* real_dlsym(void* handle, const char* name);
+
+// probe.cpp
+
+void note_launch(u32 process, u64 context, u64 stream);
+/// No question may be asked of a stream that is going, or while one is being captured.
+void hold_probes();
+void release_probes();
 
 // ending.cpp
 

@@ -11,7 +11,7 @@ from test_faults import check_hang
 
 from cudaext.batch import processes
 from gathering import job, use_dump
-from harness import PYTHONS, cudaext, program
+from harness import DEBUG, PROGRAMS, PYTHONS, cudaext, program
 
 LOOK_ALIKES = """
     def step(bad):
@@ -191,6 +191,18 @@ def test_a_stall_is_reported_with_the_gpus_threads(live):
     assert "has waited for the GPU for 2 s with no progress" in done.stderr
     check_hang(report)
     assert report["launches"]["sites"][0]["frames"][0]["function"].startswith("main")
+
+
+def test_a_kernel_that_hangs_while_the_host_sleeps(live):
+    source = (
+        (PROGRAMS / "hang.cu")
+        .read_text()
+        .replace("cudaDeviceSynchronize()", "cudaError_t(sleep(60))")
+    )
+    (live.folder / "hang.cu").write_text(source)
+    binary = program(live.folder / "hang.cu", (*DEBUG, "-include", "unistd.h"))
+    report = guard(live, "--stall", 2, "--", binary, 60, code=4)[1]
+    assert report["kernels"][0]["name"] == "exchange"
 
 
 def test_long_work_on_the_host_is_no_stall(live):

@@ -113,6 +113,8 @@ u32 cuStreamCreate(u64* stream, u32 /*flags*/) {
 }
 
 u32 cuStreamDestroy_v2(u64 /*stream*/) { return kSuccess; }
+u32 cuStreamQuery(u64 /*stream*/) { return ask("query", {current_context()}).result; }
+
 u32 cuStreamSynchronize(u64 stream) { return report(synchronize(stream), "cuStreamSynchronize"); }
 
 u32 cuStreamBeginCapture_v2(u64 stream, int /*mode*/) {

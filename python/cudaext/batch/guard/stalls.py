@@ -9,7 +9,7 @@ from cudaext.launches.ring import Header
 class _Wait(NamedTuple):
     header: Header
     since: float
-    #: When it was last seen inside a call, or to have asked about work that was unfinished.
+    #: When it was last seen inside a call, or to have work that was unfinished.
     last_sign: float
 
 

@@ -57,6 +57,8 @@ def guard(
         Traces(options.catch_faults, whole_dumps_in) as traces,
     ):
         environment = traces.prepare(processes.own_environment())
+        if options.stall:
+            environment["CUDAEXT_PROBE"] = "1"
         for problem in traces.problems:
             warn(problem)
         adopt_orphans()
