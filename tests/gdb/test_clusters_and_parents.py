@@ -2,7 +2,7 @@
 
 import re
 
-from harness import dump, program
+from harness import DEBUG, dump, program
 
 
 def rows(text):
@@ -50,6 +50,23 @@ def test_a_kernel_that_another_has_launched(offline):
     assert log[4].startswith("No CUDA launch children")
     assert log[5].startswith("child was launched on the device by parent, grid 2.")
     assert log[6] == "['child']\n"
+
+
+def test_the_same_live(gpu):
+    binary = program("device_launch", (*DEBUG, "-rdc=true"))
+    log = gpu.batch(binary, "run", "info cuda launch trace", "cuda launch-site")
+    assert "thread (5,0,0)" in log[0] and "launched on the device by parent" in log[0]
+    assert [row[-1] for row in rows(log[1])] == ["child", "parent"]
+    assert log[2].startswith("child was launched on the device by parent")
+
+
+def test_clusters_and_address_spaces_live(gpu):
+    log = gpu.batch(
+        [program("cluster"), "1"], "run", "print clusterIdx.x", "print clusterDim.x",
+        "info cuda clusters", "print *(int *) $constant(0, 0)",
+    )  # fmt: skip
+    assert "cluster (1,0,0), block (3,0,0), thread (7,0,0)" in log[0]
+    assert log.values() == ["1", "2", "64"] and rows(log[3])[-1][-1] == "(2,1,1)"
 
 
 def test_addresses_in_each_space(offline):

@@ -63,6 +63,13 @@ def test_a_pipeline_that_is_one_arrival_short(offline):
     assert cudaext(offline, "report", "report.json").stdout.startswith(log[1][:200])
 
 
+def test_the_same_pipeline_live(gpu):
+    barriers, text = hung(gpu, program("pipeline_hang"), "", lambda found: len(found) == 4)
+    assert facts(barriers[0], "name", "pending", "expected") == ("full", 1, 33)
+    assert facts(barriers[-1], "kind", "waiting") == ("cluster", 160)
+    assert "threads running" not in text
+
+
 def test_a_block_that_waits_for_a_running_warp(offline):
     log = offline.batch(None, f"cuda core {dump('hang')}", "cuda report")
     assert log[1].startswith(
