@@ -1,4 +1,4 @@
-"""Seeded kernels with divergence, barriers, shuffles and many live values, and conditions in them."""
+"""Seeded kernels with divergence, barriers, shuffles and many live values, and their conditions."""
 
 import random
 
@@ -28,7 +28,8 @@ STATEMENTS = [
     "if (threadIdx.x & 4)\n    b -= a;\n  else\n    a -= 9;",
     "for (int k = 0; k < (i & 3); ++k)\n    b += k + a;",
     "a += __shfl_xor_sync(~0u, b, 5);",
-    "tile[threadIdx.x] = a;\n  __syncthreads();\n  b += tile[127 - threadIdx.x];\n  __syncthreads();",
+    "tile[threadIdx.x] = a;\n  __syncthreads();\n  "
+    "b += tile[127 - threadIdx.x];\n  __syncthreads();",
     "out[i] = a;",
     "wide += a;",
 ]

@@ -47,10 +47,12 @@ void bind_values(py::module_& module) {
       .def_readonly("detached", &EngineStatus::detached)
       .def_readonly("doomed", &EngineStatus::doomed);
   py::class_<Wishes>(module, "Wishes")
-      .def(py::init<double, std::string, std::string, bool, bool, bool, bool, bool, std::optional<bool>>(),
+      .def(py::init<double, std::string, std::string, bool, bool, bool, bool, bool,
+                    std::optional<bool>, bool>(),
            py::kw_only(), py::arg("timeout"), py::arg("trace_file"), py::arg("launch_breaks"),
            py::arg("log_launches"), py::arg("uses_graphs"), py::arg("watching"),
-           py::arg("bystander"), py::arg("mark_launches"), py::arg("detours"));
+           py::arg("bystander"), py::arg("mark_launches"), py::arg("detours"),
+           py::arg("precise_faults"));
   using Words = std::vector<std::string>;
   py::class_<Interest>(module, "Interest")
       .def(py::init([](Words words, Words files, std::vector<u64> addresses,

@@ -12,10 +12,16 @@ class Detours {
  public:
   using Site = LiveDevice::Site;
 
-  Detours(LiveDevice& device, Program& program, const Workspace& workspace, const Launches& launches)
-      : device_(device), program_(program), workspace_(workspace), launches_(launches), room_(program.catalog, device) {}
+  Detours(LiveDevice& device, Program& program, const Workspace& workspace,
+          const Launches& launches)
+      : device_(device),
+        program_(program),
+        workspace_(workspace),
+        launches_(launches),
+        room_(program.catalog, device) {}
 
-  /// Where to stop a launch before it reaches a breakpoint, so that its detour can be written first.
+  /// Where to stop a launch before it reaches a breakpoint, so that its detour can be written
+  /// first.
   std::set<Site> ambushes();
   /// Whether one must be taken out before the driver's breakpoints become `planted`.
   bool any_stale(const std::set<Site>& planted) const;
@@ -49,6 +55,8 @@ class Detours {
     bool installed() const { return !stub.empty(); }
   };
 
+  /// Keeps an entry for each conditional breakpoint.
+  void review();
   bool is_current(Site site, const Entry& entry) const;
   bool is_stale(Site site, const Entry& entry, const std::set<Site>& planted) const;
   bool is_open(const Entry& entry) const;

@@ -7,8 +7,10 @@ namespace cudaext {
 
 bool RunControl::holds_hit(const std::vector<Warp>& warps) {
   std::vector<Warp> stopped;
-  std::ranges::copy_if(warps, std::back_inserter(stopped), [&](const Warp& warp) { return breakpoints_.is_parked(warp.id); });
-  return breakpoints_.next_hit(program_, Breakpoints::Audience::kEveryone, &stopped).hit.has_value();
+  std::ranges::copy_if(warps, std::back_inserter(stopped),
+                       [&](const Warp& warp) { return breakpoints_.is_parked(warp.id); });
+  return breakpoints_.next_hit(program_, Breakpoints::Audience::kEveryone, &stopped)
+      .hit.has_value();
 }
 
 /// Gives up at a hit, which the usual search then finds.
@@ -28,7 +30,8 @@ std::optional<Warp> RunControl::bring_to_store(Warp lender) {
     take_in_step();
     const bool hit = holds_hit(stepper_->moved());
     stepper_.reset();
-    if (fault_ || hit || progress == Stepper::Progress::kExited || progress == Stepper::Progress::kNeedsAll)
+    if (fault_ || hit || progress == Stepper::Progress::kExited ||
+        progress == Stepper::Progress::kNeedsAll)
       break;
     lender = device_.warp(lane.warp).value_or(lender);
   }

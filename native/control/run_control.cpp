@@ -8,6 +8,7 @@ using Progress = Stepper::Progress;
 using enum RunState::State;
 using enum RunState::Event;
 constexpr std::chrono::seconds kFaultCheckPeriod(2);
+constexpr std::chrono::milliseconds kLongestTick(50);
 
 }  // namespace
 
@@ -26,6 +27,7 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
                 return fault_.has_value();
               }),
       detours_(device, program, workspace, launches_),
+      store_checks_(program, workspace.precise_faults),
       state_(attaching ? kAttaching : kStopped),
       inline_skip_(workspace.catalog),
       next_fault_check_(Clock::now() + kFaultCheckPeriod) {}
@@ -38,6 +40,7 @@ void RunControl::hold() {
     return device_.breakpoints().contains({warp.id.device, warp.pc[warp.leader()]});
   });
   examined_ = true;
+  store_checks_.note(device_.warps());
   for (const Warp& warp : device_.warps()) {
     if (!warp.broken) continue;
     breakpoints_.park(warp);
@@ -83,6 +86,8 @@ void RunControl::shown() {
 std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
   std::set<LiveDevice::Site> sites = launches_.sites();
   sites.merge(detours_.ambushes());
+  const std::set<LiveDevice::Site>& stores = store_checks_.sites();
+  sites.insert(stores.begin(), stores.end());
   std::set<u64> addresses = breakpoints_.addresses();
   addresses.insert(extra.begin(), extra.end());
   for (const u64 address : addresses) {
@@ -317,7 +322,11 @@ void RunControl::take_in_step() {
                !device_.breakpoints().contains({warp.id.device, pc}) &&
                program_.flow(warp.id.device, pc - kInstructionSize) == sass::Flow::kTrap;
   }
-  if (!faulted && stepper_->check() != Progress::kExited) return;
+  if (!faulted && stepper_->check() != Progress::kExited) {
+    store_checks_.note(stepper_->moved());
+    fault_ = store_checks_.check();
+    return;
+  }
   fault_ = find_fault(program_, [&](const Warp& warp) {
     return !faulted || std::ranges::count(stepper_->moved(), warp.id, &Warp::id) == 0;
   });
@@ -382,6 +391,8 @@ void RunControl::tick_running() {
     plant(free_run_stops_);
     if (!device_.suspended() || fault_) return;
   }
+  fault_ = store_checks_.check(start + kLongestTick);
+  if (fault_ || !store_checks_.finished()) return;
   if (stepper_ && ran_free_) {
     const bool caught = stepper_->caught();
     const Progress progress = stepper_->check();

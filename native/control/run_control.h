@@ -7,6 +7,7 @@
 #include "control/run_state.h"
 #include "control/stepper.h"
 #include "control/stop.h"
+#include "control/store_checks.h"
 
 namespace cudaext {
 
@@ -89,6 +90,7 @@ class RunControl {
   Launches launches_;
   EventPump events_;
   Detours detours_;
+  StoreChecks store_checks_;
 
   RunState state_;
   std::optional<Stepper> stepper_;

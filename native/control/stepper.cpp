@@ -61,7 +61,8 @@ Stepper::Progress Stepper::advance() {
   const bool must_step = warp->runs(lane_.lane) && flow != Flow::kNext && flow != Flow::kBranch &&
                          flow != Flow::kBarrier;
   if (flow == Flow::kBarrier) give_up_ = std::min(give_up_, Clock::now() + kBarrierBudget);
-  if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0 || device_.in_detour(*warp)) return Progress::kNeedsAll;
+  if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0 || device_.in_detour(*warp))
+    return Progress::kNeedsAll;
   if (!(flow == Flow::kBarrier ? pass_barrier(*warp, pc) : move(*warp))) return Progress::kNeedsAll;
   if (flow != Flow::kBarrier && warp->runs(lane_.lane)) {
     has_moved_ = true;

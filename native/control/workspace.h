@@ -17,6 +17,7 @@ struct Workspace {
   LaunchPolicy launches;
   /// Whether conditions are tested on the GPU; nothing, if where that pays.
   std::optional<bool> detours;
+  bool precise_faults = false;
   std::vector<std::string> warnings;
   std::vector<std::string> log;
   /// The plugin has work of its own to do before the GPU next runs.

@@ -56,7 +56,8 @@ class Generator {
   void shift(Op op, u32 r, u32 count) {
     const bool is_signed = op == kRshSigned;
     if (op == kLsh)
-      return emit({shift_left(r + 1, r, r + 1, count, true), shift_left(r, r, r + 1, count, false)});
+      return emit(
+          {shift_left(r + 1, r, r + 1, count, true), shift_left(r, r, r + 1, count, false)});
     emit({shift_right(r, r, r + 1, count, false, is_signed),
           shift_right(r + 1, r, r + 1, count, true, is_signed)});
   }
@@ -66,7 +67,8 @@ class Generator {
       case kExt:
       case kZeroExt:
         if (node.value == 32)
-          return emit({node.op == kExt ? shift_right(r + 1, kZero, r, 31, true, true) : move(r + 1, kZero)});
+          return emit({node.op == kExt ? shift_right(r + 1, kZero, r, 31, true, true)
+                                       : move(r + 1, kZero)});
         shift(kLsh, r, 64 - node.value);
         return shift(node.op == kExt ? kRshSigned : kRshUnsigned, r, 64 - node.value);
       case kLogNot:

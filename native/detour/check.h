@@ -13,7 +13,7 @@ namespace cudaext::detour {
 /// -8 * (N + 1), and the predicates below those.
 struct Check {
   std::vector<u32> pairs;
-  std::vector<Word> save;     ///< Changes nothing but its last two, which save the predicates.
+  std::vector<Word> save;  ///< Changes nothing but its last two, which save the predicates.
   std::vector<Word> test;
   std::vector<Word> restore;
 

@@ -102,14 +102,14 @@ Formula extend(Op op, const Formula& a, u32 bits) {
 
 Formula may_be(const Formula& value, bool wanted) {
   if (value->known) {
-    return !wanted            ? operate(kLogNot, value)
+    return !wanted           ? operate(kLogNot, value)
            : is_truth(value) ? value
                              : operate(kLogNot, operate(kLogNot, value));
   }
   if (value->op == kLogNot) return may_be(value->a, !wanted);
   if (!among(value->op, {kBitAnd, kBitOr}) || !is_truth(value)) return constant(1);
   return operate((value->op == kBitAnd) == wanted ? kBitAnd : kBitOr, may_be(value->a, wanted),
-               may_be(value->b, wanted));
+                 may_be(value->b, wanted));
 }
 
 bool is_constant(const Formula& formula, u64 value) {

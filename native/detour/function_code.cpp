@@ -15,7 +15,8 @@ constexpr u64 kLongestCollective = 8 * kInstructionSize, kLongestFlight = 256 * 
 std::vector<u32> written(const sass::Instruction& in) {
   std::vector<u32> found;
   if (may_write(in, File::kUniform, 0) && may_write(in, File::kGeneral, 0)) return found;
-  for (u32 number = in.destination(); number < std::min(in.destination() + 4, sass::kZeroRegister); ++number) {
+  for (u32 number = in.destination(); number < std::min(in.destination() + 4, sass::kZeroRegister);
+       ++number) {
     if (may_write(in, File::kGeneral, number)) found.push_back(number);
   }
   return found;
@@ -33,7 +34,8 @@ FunctionCode::FunctionCode(const Program& program, const CodePlace& place)
 }
 
 bool FunctionCode::can_displace(u64 address) const {
-  for (u64 pc = address; pc < std::min(range_.high, address + kLongestCollective); pc += kInstructionSize) {
+  for (u64 pc = address; pc < std::min(range_.high, address + kLongestCollective);
+       pc += kInstructionSize) {
     if (at(pc).operation() == kEndCollective) return false;
   }
   const sass::Instruction& in = at(address);
@@ -53,7 +55,8 @@ std::set<u32> FunctionCode::in_flight(u64 address) const {
     if (in.bits(110, 3) != kNoBoard) awaited.insert(in.operation());
     if (awaited.contains(in.operation())) continue;
     for (u32 number = in.destination(); number < in.destination() + 4; ++number) {
-      if (number < sass::kZeroRegister && may_write(in, File::kGeneral, number)) found.insert(number);
+      if (number < sass::kZeroRegister && may_write(in, File::kGeneral, number))
+        found.insert(number);
     }
   }
   return found;

@@ -17,8 +17,9 @@ u32 data_of(const sass::Instruction& store) { return store.bits(32, 8); }
 bool has_padding(const FunctionCode& code) {
   u64 pc = code.range().high - kInstructionSize;
   while (pc > code.range().low && code.at(pc).operation() == kNop) pc -= kInstructionSize;
-  return code.range().high - pc > kLoopSize && code.at(pc).flow() == Flow::kBranch &&
-         code.at(pc).unconditional() && code.at(pc).target(pc) == pc;
+  return code.range().high - pc > kLoopSize + kInstructionSize &&
+         code.at(pc).flow() == Flow::kBranch && code.at(pc).unconditional() &&
+         code.at(pc).target(pc) == pc;
 }
 
 [[noreturn]] void lose() {
@@ -58,6 +59,7 @@ Lender::Lender(LiveDevice& device, const FunctionCode& code, const Warp& warp)
       loop_(code.range().high - kLoopSize),
       instruction_(code.at(store_)),
       access_(instruction_.memory_access().value_or(sass::Access{})),
+      exits_next_(code.at(store_ + kInstructionSize).flow() == Flow::kExit),
       chunk_size_(code.registers() >= kData + 4 ? 16 : 8) {}
 
 Lender::Chunks Lender::chunks(const std::map<u64, Word>& words, u32 size) {
@@ -77,7 +79,8 @@ void Lender::set(u32 lane, RegisterFile file, u32 number, u32 value) {
 }
 
 /// Lanes that are left over store the last chunk again.
-void Lender::hand_over(std::span<const Chunks::value_type> part, u32 address, u32 data, i64 offset) {
+void Lender::hand_over(std::span<const Chunks::value_type> part, u32 address, u32 data,
+                       i64 offset) {
   for (size_t index = 0; const u32 lane : lanes_) {
     const auto& [to, bytes] = part[std::min(index++, part.size() - 1)];
     set(lane, kGeneral, address, to - offset);
@@ -96,8 +99,18 @@ void Lender::give_back() {
 
 bool Lender::step_to(u64 pc) {
   if (!device_.step({warp_.id, warp_.leader()})) lose();
+  return is_at(pc);
+}
+
+bool Lender::run_to(u64 pc) {
+  if (!device_.run_until(warp_.id, u64{1} << warp_.id.slot, pc)) lose();
+  return is_at(pc);
+}
+
+bool Lender::is_at(u64 pc) {
   const std::optional<Warp> now = device_.warp(warp_.id);
-  trace("detour", "the lender is at " + hex(now ? now->pc[warp_.leader()] : 0) + ", for " + hex(pc));
+  trace("detour", "the lender is at " + hex(now ? now->pc[warp_.leader()] : 0) + ", for " +
+                      hex(pc) + ", with exception " + std::to_string(now ? now->exception : 0));
   return now && now->exception == 0 && now->active == warp_.active && now->pc[now->leader()] == pc;
 }
 
@@ -109,8 +122,8 @@ Lender::Chunks Lender::own_stores() {
       return device_.read_register({warp_.id, lane}, file, number);
     };
     Writer data;
-    const bool enabled = !instruction_.guarded() ||
-                         (read(kPredicate, instruction_.guard()) != 0) != instruction_.guard_negated();
+    const bool enabled = !instruction_.guarded() || (read(kPredicate, instruction_.guard()) != 0) !=
+                                                        instruction_.guard_negated();
     for (u32 word = 0; enabled && word < access_.size / 4; ++word)
       data.put(read(kGeneral, data_of(instruction_) + word));
     const u64 base = u64{read(kGeneral, access_.base + 1)} << 32 | read(kGeneral, access_.base);
@@ -123,8 +136,10 @@ Lender::Chunks Lender::own_stores() {
 /// cannot read that back.
 bool Lender::enter_loop() {
   const u64 next = store_ + kInstructionSize, back = loop_ + kInstructionSize;
+  // The driver cannot step what it takes for an exit. It can run the warp to a NOP that it knows.
+  const u64 door = exits_next_ ? loop_ - kInstructionSize : loop_;
   const std::map<u64, Word> words = {
-      {next, branch(next, loop_)},
+      {next, branch(next, door)},
       {loop_, store_like(Word::of(instruction_), kAddress, kData, chunk_size_)},
       {back, branch(back, loop_).when(0)},
       {back + kInstructionSize, branch(back + kInstructionSize, store_)}};
@@ -135,11 +150,12 @@ bool Lender::enter_loop() {
   if (!step_to(next)) lose();
   give_back();
   device_.restore_code({warp_.id.device, store_});
-  if (step_to(loop_)) return true;
+  if ((!exits_next_ || run_to(door)) && step_to(loop_)) return true;
   const bool resident = device_.warp(warp_.id).has_value();
   for (size_t index = 0; const auto& [address, data] : own) {
     const LaneId lane{warp_.id, lanes_[index++]};
-    if (!data.empty()) device_.write(lane, resident ? Space::kGeneric : Space::kGlobal, address, data);
+    if (!data.empty())
+      device_.write(lane, resident ? Space::kGeneric : Space::kGlobal, address, data);
   }
   return false;
 }
@@ -152,12 +168,14 @@ bool Lender::write(const std::map<u64, Word>& words) try {
     hand_over(rest.first(count), kAddress, kData, 0);
     rest = rest.subspan(count);
     for (const u32 lane : lanes_) set(lane, kPredicate, 0, rest.empty() ? 0 : 1);
-    if (!step_to(loop_ + kInstructionSize) || !step_to(loop_ + (rest.empty() ? 2 * kInstructionSize : 0)))
+    if (!step_to(loop_ + kInstructionSize) ||
+        !step_to(loop_ + (rest.empty() ? 2 * kInstructionSize : 0)))
       lose();
   }
   give_back();
   if (entered && !step_to(store_)) lose();
-  for (const u64 address : {store_ + kInstructionSize, loop_, loop_ + kInstructionSize, loop_ + 2 * kInstructionSize})
+  for (const u64 address :
+       {store_ + kInstructionSize, loop_, loop_ + kInstructionSize, loop_ + 2 * kInstructionSize})
     device_.restore_code({warp_.id.device, address});
   return entered;
 } catch (const Unavailable&) {

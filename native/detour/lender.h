@@ -31,6 +31,8 @@ class Lender {
   void hand_over(std::span<const Chunks::value_type> part, u32 address, u32 data, i64 offset);
   void give_back();
   bool step_to(u64 pc);
+  bool run_to(u64 pc);
+  bool is_at(u64 pc);
   Chunks own_stores();
   bool enter_loop();
 
@@ -40,6 +42,7 @@ class Lender {
   u64 store_, loop_;
   sass::Instruction instruction_;
   sass::Access access_;
+  bool exits_next_;
   u32 chunk_size_;
   std::map<std::tuple<u32, RegisterFile, u32>, u32> borrowed_;
 };

@@ -76,7 +76,8 @@ class Lifter {
 
   void execute(Op op, Reader& code, Stack& stack) const {
     const auto push = [&](Formula value) { stack.push_back(std::move(value)); };
-    if (op >= kConst8 && op <= kConst64) return push(constant(immediate(code, 1 << (op - kConst8))));
+    if (op >= kConst8 && op <= kConst64)
+      return push(constant(immediate(code, 1 << (op - kConst8))));
     if (op >= kRef8 && op <= kRef64) return push(load(pop(stack), 1 << (op - kRef8)));
     if (op == kReg) return push(host_register(immediate(code, 2)));
     if (op == kExt || op == kZeroExt) return push(extend(op, pop(stack), immediate(code, 1)));
@@ -109,15 +110,18 @@ class Lifter {
       return framed ? leaf(Node::kLocal, offset) : word_at(offset);
     };
     if (size == 8) return pair(word(at), word(at + 4));
-    return extend(kZeroExt, operate(kRshUnsigned, word(at / 4 * 4), constant(at % 4 * 8)), 8 * size);
+    return extend(kZeroExt, operate(kRshUnsigned, word(at / 4 * 4), constant(at % 4 * 8)),
+                  8 * size);
   }
 
   Formula word_at(u64 address) const {
     if (address - kRecord < host::kRecordSize) return slot_word(address - kRecord);
-    if (address - host::kParameters < host::kWindowSize) return parameter(address - host::kParameters);
+    if (address - host::kParameters < host::kWindowSize)
+      return parameter(address - host::kParameters);
     const u64 builtin = (address - host::kBuiltins) / 16, axis = address % 16 / 4;
     if (builtin > 3 || axis > 2) return unknown();
-    if (builtin < 2) return leaf(Node::kSpecial, (builtin == 0 ? kThreadIndex : kBlockIndex) + axis);
+    if (builtin < 2)
+      return leaf(Node::kSpecial, (builtin == 0 ? kThreadIndex : kBlockIndex) + axis);
     return leaf(Node::kParameter, 12 * (builtin - 2) + 4 * axis);  // blockDim, then gridDim.
   }
 
@@ -155,7 +159,8 @@ class Lifter {
       if (it.home.kind() == Home::kRegister) return leaf(Node::kRegister, payload);
       if (it.home.kind() == Home::kUniform) return leaf(Node::kUniform, payload);
       if (it.home.kind() == Home::kHalf)
-        return operate(kRshUnsigned, leaf(Node::kRegister, payload / 2), constant(payload % 2 * 16ULL));
+        return operate(kRshUnsigned, leaf(Node::kRegister, payload / 2),
+                       constant(payload % 2 * 16ULL));
       if (it.home.kind() == Home::kSpill && payload >> 16 == sass::kStackPointer)
         return leaf(Node::kLocal, payload & 0xffff);
     }

@@ -3,15 +3,16 @@
 namespace cudaext::detour {
 namespace {
 
-constexpr u64 kGap = 2048;
+/// The driver leaves at least both.
+constexpr u64 kMargin = 128, kGap = 2048;
 
-/// Where each of a module's loaded sections of code ends, by where it starts.
+/// Where the gap after each of a module's loaded sections of code starts, by where that does.
 std::map<u64, u64> sections_of(const Module& module) {
   std::map<u64, u64> ends;
   for (const Function& function : module.functions()) {
     if (!module.is_loaded(function)) continue;
     u64& end = ends[module.address_of(link_address(section_of(function.code.low), 0))];
-    end = std::max(end, (module.address_of(function.code.high) + 127) / 128 * 128);
+    end = std::max(end, (module.address_of(function.code.high) + 127) / 128 * 128 + kMargin);
   }
   return ends;
 }
@@ -45,7 +46,8 @@ Range Room::take(const CodePlace& near, u64 size) {
   for (const u64 gap : gaps(near)) {
     // A stub that has been taken out can still have threads in it.
     u64 start = gap;
-    for (auto it = used_.lower_bound({device, gap}); it != used_.lower_bound({device, gap + kGap}); ++it)
+    for (auto it = used_.lower_bound({device, gap}); it != used_.lower_bound({device, gap + kGap});
+         ++it)
       start = it->second;
     if (const std::optional<u64> last = device_.last_in_detour(device, {gap, gap + kGap}))
       start = std::max(start, *last + kInstructionSize);

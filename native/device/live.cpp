@@ -325,7 +325,8 @@ std::vector<SmFault> LiveDevice::faults() {
       bool has_pc = false;
       api_.invoke(API(readSmException), info.index, sm, &exception, &pc, &has_pc);
       if (exception == CUDBG_EXCEPTION_NONE) continue;
-      if (const auto moved = overlay_.find({info.index, pc}); moved != overlay_.end()) pc = moved->second.pc;
+      if (const auto moved = overlay_.find({info.index, pc}); moved != overlay_.end())
+        pc = moved->second.pc;
       result.push_back({info.index, sm, exception, has_pc ? std::optional(pc) : std::nullopt});
     }
   }

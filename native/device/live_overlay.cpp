@@ -50,12 +50,14 @@ std::optional<u64> LiveDevice::last_in_detour(u32 device, Range range) {
 
 std::optional<u64> LiveDevice::saved_at(LaneId lane, RegisterFile file, u32 number) {
   const auto at = detoured_.find(lane);
-  const auto found = at == detoured_.end() ? overlay_.end() : overlay_.find({lane.warp.device, at->second});
+  const auto found =
+      at == detoured_.end() ? overlay_.end() : overlay_.find({lane.warp.device, at->second});
   if (found == overlay_.end()) return {};
   const StandIn& meaning = found->second;
   const auto pair = std::ranges::find(meaning.saved, number / 2 * 2);
-  if (file == RegisterFile::kGeneral ? pair == meaning.saved.end()
-                                     : file != RegisterFile::kPredicate || !meaning.predicates_saved)
+  if (file == RegisterFile::kGeneral
+          ? pair == meaning.saved.end()
+          : file != RegisterFile::kPredicate || !meaning.predicates_saved)
     return {};
   const u64 stack = read_register(lane, RegisterFile::kGeneral, sass::kStackPointer);
   if (file == RegisterFile::kPredicate) return stack - 8 * (meaning.saved.size() + 1);

@@ -138,13 +138,61 @@ Fault in_warp(Program& program, const Warp& warp) {
   if (fault.certainty == Fault::Certainty::kWarp) {
     fault.details.emplace_back(
         "The GPU marks the whole warp, and nothing shows which of its threads is guilty. "
-        "compute-sanitizer checks each access as it is made.");
+        "\"set cuda precise-faults on\" or \"cudaext run --precise\" stops a bad store in its own "
+        "thread, and compute-sanitizer checks every access.");
   }
   name_parents(program, program.device.grid(warp.id.device, warp.grid), fault);
   return fault;
 }
 
+/// The exception that one lane's access would raise, or 0.
+u32 exception_of(const Program& program, const Warp& warp, u32 lane, const sass::Instruction& in,
+                 std::map<u64, Presence>& pages) {
+  const sass::Access access = in.memory_access().value_or(sass::Access{});
+  const LaneId id{warp.id, lane};
+  const auto read = [&](RegisterFile file, u32 number, bool wide) -> u64 {
+    if (number == sass::kZeroRegister) return 0;
+    const u64 high = wide ? program.device.read_register(id, file, number + 1) : 0;
+    return high << 32 | program.device.read_register(id, file, number);
+  };
+  if (in.guarded() && (in.guard() == sass::kTrue || (read(RegisterFile::kPredicate, in.guard(),
+                                                          false) != 0) == in.guard_negated()))
+    return 0;
+  const u64 address = read(RegisterFile::kGeneral, access.base, access.wide_base) + access.offset +
+                      (access.uniform ? read(RegisterFile::kUniform, *access.uniform, true) : 0);
+  if (address % access.size != 0) return CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS;
+  // The other spaces are the SM's own, and fault at once.
+  if (access.space == sass::Access::kGeneric &&
+      program.device.grid(warp.id.device, warp.grid).resolve(address).space != Space::kGlobal)
+    return 0;
+  const auto [page, added] = pages.try_emplace(address / kGpuPageSize);
+  if (added) page->second = program.device.presence(id, Space::kGlobal, address);
+  return page->second == Presence::kAbsent ? CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS
+                                           : CUDBG_EXCEPTION_NONE;
+}
+
 }  // namespace
+
+std::optional<Fault> foresee_fault(Program& program, const Warp& warp) {
+  const u64 pc = warp.pc[warp.leader()];
+  const std::optional<sass::Instruction> in = program.instruction(warp.id.device, pc);
+  if (!in || !in->memory_access() || !in->memory_access()->far()) return {};
+  std::map<u64, Presence> pages;
+  for (const u32 lane : bits_of(warp.active)) {
+    Warp doomed = warp;
+    doomed.exception =
+        if_known([&] { return exception_of(program, warp, lane, *in, pages); }).value_or(0);
+    if (doomed.exception == 0) continue;
+    doomed.error_pc = pc;
+    doomed.valid = doomed.active;
+    Fault fault = in_warp(program, doomed);
+    if (fault.certainty != Fault::Certainty::kCertain) return {};
+    fault.details.emplace_back("The thread is stopped just before that access.");
+    program.foreseen = warp.id;
+    return fault;
+  }
+  return {};
+}
 
 std::optional<Fault> find_fault(Program& program,
                                 const std::function<bool(const Warp&)>& stopped_by_us) {
@@ -160,7 +208,8 @@ std::optional<Fault> find_fault(Program& program,
     fault.pc = sm.pc;
     fault.details.emplace_back(
         "The warp had exited by the time the fault was raised, so its thread and values are gone. "
-        "With -G, or under compute-sanitizer, the thread is caught in the act.");
+        "\"set cuda precise-faults on\" or \"cudaext run --precise\" catches the thread in the "
+        "act.");
     return fault;
   }
   for (const Warp& warp : warps) {

@@ -27,4 +27,7 @@ struct Fault {
 std::optional<Fault> find_fault(Program& program,
                                 const std::function<bool(const Warp&)>& stopped_by_us);
 
+/// The fault that a warp is sure to have if it makes the store that it is stopped at.
+std::optional<Fault> foresee_fault(Program& program, const Warp& warp);
+
 }  // namespace cudaext

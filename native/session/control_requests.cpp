@@ -15,6 +15,7 @@ void configure(Engine& engine, const Wishes& wishes) {
   engine.stub.said.watching = wishes.watching;
   engine.stub.said.bystander = wishes.bystander;
   engine.workspace.detours = wishes.detours;
+  engine.workspace.precise_faults = wishes.precise_faults;
   LaunchPolicy& launches = engine.workspace.launches;
   launches.log = wishes.log_launches;
   launches.marked = wishes.mark_launches;

@@ -30,6 +30,7 @@ struct Wishes {
   bool bystander = false;
   bool mark_launches = false;
   std::optional<bool> detours;
+  bool precise_faults = false;
 };
 
 /// What the plugin has to do, and to say.
@@ -75,7 +76,7 @@ FIELDS(Interest, it.words, it.files, it.addresses, it.labels)
 FIELDS(DriverInProcess, it.path, it.base, it.record_launch_stacks)
 FIELDS(Errand, it.kind, it.function)
 FIELDS(Wishes, it.timeout, it.trace_file, it.launch_breaks, it.log_launches, it.uses_graphs,
-       it.watching, it.bystander, it.mark_launches, it.detours)
+       it.watching, it.bystander, it.mark_launches, it.detours, it.precise_faults)
 FIELDS(Work, it.warnings, it.log, it.files, it.pending, it.launch_mark)
 FIELDS(DriverRow, it.version, it.withheld, it.announces_all)
 FIELDS(Reply, it.status, it.body)

@@ -141,7 +141,7 @@ bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
 }
 
 bool Program::at_fault(const Warp& warp, u32 lane) const {
-  if (warp.exception == 0) return trapped == warp.id && warp.runs(lane);
+  if (warp.exception == 0) return (trapped == warp.id || foreseen == warp.id) && warp.runs(lane);
   return suspects && suspects->first == warp.id ? (suspects->second >> lane & 1) != 0
                                                 : warp.runs(lane);
 }
@@ -161,6 +161,7 @@ std::optional<u64> Program::assertion_call(LaneId lane) const {
 
 void Program::forget_stop() {
   trapped.reset();
+  foreseen.reset();
   assertion_calls_.clear();
   barriers_behind_.clear();
 }

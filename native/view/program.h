@@ -42,6 +42,8 @@ class Program {
   Catalog& catalog;
   /// The warp that was found to have executed a trap instruction.
   std::optional<WarpId> trapped;
+  /// The warp that was found to be about to fault.
+  std::optional<WarpId> foreseen;
   /// A warp that has run on since its fault, and those of its lanes that may have caused it.
   std::optional<std::pair<WarpId, u32>> suspects;
 

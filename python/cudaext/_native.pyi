@@ -158,6 +158,7 @@ class Wishes:
         bystander: bool,
         mark_launches: bool,
         detours: bool | None,
+        precise_faults: bool,
     ) -> None: ...
 
 class Interest:

@@ -113,6 +113,8 @@ def _parser() -> argparse.ArgumentParser:
     add_grace(sub, 20, "report")
     alone = "do not watch what the program starts, and add nothing to its environment"
     sub.add_argument("--alone", action="store_true", help=alone)
+    precise = "stop a bad store in its own thread, which is slow for large launches"
+    sub.add_argument("--precise", action="store_true", help=precise)
     sub.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM...")
     summary = "run a job with no debugger, and report a GPU fault with the line that launched it"
     sub = command("guard", _guard, summary, None, "report and end it after S s")
@@ -225,7 +227,8 @@ def _run(options: argparse.Namespace) -> int:
     with held(ENDING_SIGNALS):
         report = run(
             program, gdb=options.gdb, timeout=options.timeout, grace=options.grace,
-            alone=options.alone, siblings=siblings, keep=keep,
+            alone=options.alone, precise=options.precise,
+            siblings=siblings, keep=keep,
         )  # fmt: skip
         code = _exit_code(report)
         if not keep(report):

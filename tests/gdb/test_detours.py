@@ -1,4 +1,4 @@
-"""Conditions that are tested on the GPU: the same stops and results, with far fewer warps stopped."""
+"""Conditions that are tested on the GPU: the same stops and results, with fewer warps stopped."""
 
 import collections
 import os
@@ -21,7 +21,8 @@ def launches():
             gdb.execute("continue", to_string=True)
             if gdb.newest_frame().name() in ("ready", "exit", "__GI_exit"):
                 break
-            print("stop", *map(gdb.parse_and_eval, ["blockIdx.x", "blockIdx.y", "threadIdx.x"]), flush=True)
+            where = map(gdb.parse_and_eval, ["blockIdx.x", "blockIdx.y", "threadIdx.x"])
+            print("stop", *where, flush=True)
         gdb.execute(f"cuda why {made.number}")
         made.delete()
 """
@@ -67,7 +68,8 @@ def reads(live):
 def test_a_large_launch_is_not_judged_lane_by_lane(live):
     target, last = saxpy(live, 2)
     log = live.batch(
-        target, "set cuda debug-file trace", "set debug cuda on", f"break saxpy.cu:17 if i == {last}",
+        target, "set cuda debug-file trace", "set debug cuda on",
+        f"break saxpy.cu:17 if i == {last}",
         "run", "cuda why 1", "bt", "print i", "print local", "x/2i $pc - 16", "continue", "print i",
         "continue",
     )  # fmt: skip
@@ -75,6 +77,16 @@ def test_a_large_launch_is_not_judged_lane_by_lane(live):
     assert stack(log["bt"]) == [("saxpy", 17)]
     assert log.values() == [str(last), "{1, 2, 3}", str(last)]
     assert "BAR.SYNC" in log["x/2i $pc - 16"] and "y[5]=39828 err=0" in log[-1]
+
+
+def test_nor_is_the_first_wave_of_one_that_has_begun(live):
+    target, last = saxpy(live)
+    log = live.batch(
+        target, "tbreak saxpy", "run", "set cuda debug-file trace", "set debug cuda on",
+        f"break saxpy.cu:17 if i == {last}", "continue", "print i", "continue",
+    )  # fmt: skip
+    assert log.values() == [str(last)] and reads(live) < 5000
+    assert "y[5]=39828 err=0" in log[-1]
 
 
 def test_threads_inside_a_detour_are_shown_in_their_own_code(live):

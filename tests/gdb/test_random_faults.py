@@ -27,11 +27,19 @@ def judge(debugger, flags, source, guilty, before=lambda _: []):
         assert int(named) // 32 == thread // 32 if "warp" in how else int(named) == thread, n
     print(f"verdicts: {dict(verdicts)}")
     assert verdicts["certain"] >= len(guilty) // 5
+    return verdicts
 
 
 @builds
 def test_loads_and_stores(gpu, flags):
     judge(gpu, flags, *random_faults(40))
+
+
+@pytest.mark.once
+@builds
+def test_with_precise_faults_each_is_certain(live, flags):
+    verdicts = judge(live, flags, *random_faults(40), lambda _: ["set cuda precise-faults on"])
+    assert verdicts == {"certain": 40}
 
 
 @builds

@@ -41,7 +41,13 @@ class Registry(Shared):
         #: The user's values of the settings that a live GPU needs changed.
         self.settings_before: dict[str, object] = {}
         self._nobody = GpuSession(self)
-        for each in (self.settings.driver_timeout, self.settings.kernel_events, self.settings.detours):
+        settings = self.settings
+        for each in (
+            settings.driver_timeout,
+            settings.kernel_events,
+            settings.detours,
+            settings.precise_faults,
+        ):
             each.listeners.append(self.configure)
 
     def owner(self, inferior: gdb.Inferior) -> GpuSession | None:

@@ -112,6 +112,7 @@ class GpuSession:
                 bystander=shared.any_live,
                 mark_launches=speaks_mi(),
                 detours=shared.settings.detours.value,
+                precise_faults=shared.settings.precise_faults.value,
             )
             self._engine.configure(wishes)
 

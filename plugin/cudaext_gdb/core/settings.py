@@ -55,6 +55,11 @@ class Settings:
             """whether breakpoints' conditions are tested on the GPU, by code that is added there.
             The stops are the same either way. auto: once enough threads come for that to pay.""",
         )  # fmt: skip
+        self.precise_faults = Setting(
+            "cuda precise-faults", gdb.PARAM_BOOLEAN, False,
+            """whether a bad store stops in its own thread, before it is made.
+            Every warp then stops at every store, which takes about 2 ms each time.""",
+        )  # fmt: skip
         self.record_launches = Setting(
             "cuda record-launches", gdb.PARAM_BOOLEAN, False,
             """whether launches are recorded with their Python frames, from the next run on.

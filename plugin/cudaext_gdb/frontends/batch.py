@@ -23,6 +23,7 @@ def main() -> None:
         gdb.set_parameter("cuda debug-file", one_line(trace))
         gdb.set_parameter("debug cuda", True)
     if request["action"] == "run":
+        gdb.set_parameter("cuda precise-faults", request["precise"])
         Run(job).finish()
     elif request["action"] == "attach":
         _attach(job, request["pid"], request["host_only"])

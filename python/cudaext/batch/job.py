@@ -17,6 +17,7 @@ class Request(TypedDict, total=False):
     action: Literal["run", "attach", "dump", "launches"]
     pid: int
     host_only: bool
+    precise: bool
     path: str
     #: The path of a process's recorded launches.
     ring: str

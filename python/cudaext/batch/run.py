@@ -38,6 +38,7 @@ def run(
     timeout: float | None,
     grace: float,
     alone: bool,
+    precise: bool,
     siblings: Siblings | None,
     keep: Callable[[Report], object],
 ) -> Report:
@@ -61,7 +62,7 @@ def run(
             job = debugger.job
             job.program.put(json.dumps(_description(path, arguments, environment, streams)))
             debugger.start(
-                {"action": "run"},
+                {"action": "run", "precise": precise},
                 ["-se", binary, "-ex", f"set exec-wrapper {_WRAPPER}"],
                 {
                     "SHELL": "/bin/sh",

@@ -25,6 +25,11 @@ void reply_after_events(Gpu& gpu, const Call& call, u64 value = 0, std::string_v
   });
 }
 
+void query(Gpu& gpu, const Call& call) {
+  constexpr u32 kNotReady = 600;
+  call.reply(gpu.devices[context_of(gpu, call[0]).device].grids.empty() ? 0 : kNotReady);
+}
+
 void create_context(Gpu& gpu, const Call& call) {
   require(call[0] < gpu.devices.size(), kInvalidDevice);
   const u64 id = new_handle(gpu);
@@ -210,6 +215,7 @@ void serve_application(Gpu& gpu, const Call& call) {
       {"launch", launch},
       {"reserveGrid", reserve_grid},
       {"wait", wait},
+      {"query", query},
       {"allocate", allocate},
       {"free", release},
       {"checkRange", check_range},

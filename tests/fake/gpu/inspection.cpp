@@ -213,7 +213,8 @@ void code_memory(Gpu& gpu, const Call& call) {
   for (const auto& [handle, module] : gpu.modules) {
     for (const auto& [section, function] : module->functions) {
       if (function.contains(call[4]))
-        return call.reply(CUDBG_SUCCESS, 0, function.original_bytes.substr(call[4] - function.address, call[5]));
+        return call.reply(CUDBG_SUCCESS, 0,
+                          function.original_bytes.substr(call[4] - function.address, call[5]));
     }
   }
 }

@@ -200,7 +200,8 @@ void unpack_predicates(Execution& e) {
   for (u32 number = 0; number < kTruePredicate; ++number) {
     const u32 chosen = e.lanes & lanes_where([&](u32 lane) { return bit(mask[lane], number); });
     u32& predicate = e.warp.predicates[number];
-    predicate = (predicate & ~chosen) | (chosen & lanes_where([&](u32 lane) { return bit(bits[lane], number); }));
+    predicate = (predicate & ~chosen) |
+                (chosen & lanes_where([&](u32 lane) { return bit(bits[lane], number); }));
   }
 }
 
@@ -224,7 +225,7 @@ const Handlers& integer_handlers() {
                                     {"POPC", count_bits},
                                     {"FLO", find_leading_one},
                                     {"P2R", pack_predicates},
- {"R2P", unpack_predicates}};
+                                    {"R2P", unpack_predicates}};
   return handlers;
 }
 

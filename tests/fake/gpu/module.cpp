@@ -110,7 +110,8 @@ void Module::place_sections(Memory& memory) {
     const std::string& name = names_[index];
     u64& address = addresses_[index];
     if (name.starts_with(".text.")) {
-      address = memory.place(Region::kCode, std::string(content(index)) + std::string(kCodeGap, 0), handle);
+      address = memory.place(Region::kCode, std::string(content(index)) + std::string(kCodeGap, 0),
+                             handle);
       functions[index] = {.name = name.substr(strlen(".text.")), .address = address};
     } else if (name == ".nv.global") {
       address = memory.place(Region::kStatic, std::string(sections_[index].sh_size, 0), handle);

@@ -21,9 +21,9 @@ using Labels = std::map<Text, u64>;
 std::string run_nvdisasm(const std::string& cubin) {
   const int file = memfd_create("cubin", 0);
   const bool written = write(file, cubin.data(), cubin.size()) == std::ssize(cubin);
-  const std::string command =
-      "\"${FAKE_CUDA_NVDISASM:-nvdisasm}\" " + std::string(cubin.starts_with("\177ELF") ? "-c" : "-b SM90") + " -ndf </dev/null /proc/self/fd/" +
-      std::to_string(file);
+  const std::string command = "\"${FAKE_CUDA_NVDISASM:-nvdisasm}\" " +
+                              std::string(cubin.starts_with("\177ELF") ? "-c" : "-b SM90") +
+                              " -ndf </dev/null /proc/self/fd/" + std::to_string(file);
   FILE* pipe = written ? popen(command.c_str(), "r") : nullptr;  // NOLINT(cert-env33-c)
   close(file);
   if (pipe == nullptr) throw std::runtime_error("cannot start nvdisasm");
