@@ -68,7 +68,7 @@ void Breakpoints::dismiss(LaneId lane) {
 
 std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Audience audience) {
   const Warp& warp = parked.warp;
-  const u64 pc = warp.pc[warp.leader()];
+  const u64 pc = warp.leader_pc();
   const u32 lanes = warp.active & ~parked.dismissed & ~parked.ruled_out;
   const auto inserted = inserted_.find(pc);
   if (lanes == 0 || inserted == inserted_.end()) return {};
@@ -96,7 +96,7 @@ Breakpoints::Search Breakpoints::next_hit(const Program& program, Audience audie
                                           const std::vector<Warp>* only) {
   if (judged_.first != inserted_ || judged_.second != user_) {
     for (Parked& parked : parked_) {
-      const u64 pc = parked.warp.pc[parked.warp.leader()];
+      const u64 pc = parked.warp.leader_pc();
       if (has(pc) && (judged_.first[pc] != inserted_[pc] ||
                       judged_.second[pc] != (user_.contains(pc) ? user_[pc] : UserSite{}))) {
         parked.ruled_out = 0;

@@ -14,8 +14,6 @@ constexpr int kMostTries = 3;
 /// Writing a detour takes about as long as judging this many lanes.
 constexpr u64 kLanesWorthOne = Launches::kLargeLaunch;
 
-u64 leader_pc(const Warp& warp) { return warp.pc[warp.leader()]; }
-
 /// Whether a warp at `from` may be on its way to `site`.
 bool may_lead(const CodePlace& from, const CodePlace& site) {
   return from && from.module == site.module &&
@@ -141,7 +139,7 @@ std::vector<Warp> Detours::lenders() {
     bool due = false;
     for (const Warp& warp : device_.warps()) {
       if (!warp.broken || warp.id.device != site.first ||
-          !may_lead(program_.catalog.place(site.first, leader_pc(warp)), place))
+          !may_lead(program_.catalog.place(site.first, warp.leader_pc()), place))
         continue;
       const Grid grid = device_.grid(site.first, warp.grid);
       if (!worth && grid.size.volume() * grid.block_size.volume() < kLanesWorthOne) continue;
@@ -158,7 +156,7 @@ std::vector<Warp> Detours::lenders() {
 }
 
 std::set<u64> Detours::stores_for(const Warp& warp) const {
-  const CodePlace place = program_.catalog.place(warp.id.device, leader_pc(warp));
+  const CodePlace place = program_.catalog.place(warp.id.device, warp.leader_pc());
   const FunctionCode code(program_, place);
   std::set<u64> stores = Lender::stores(code);
   // The instruction after the lender's is written to, and then restored.
@@ -195,7 +193,7 @@ std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& 
 
 void Detours::install(const Warp& lender) {
   const u32 device = lender.id.device;
-  const u64 store = leader_pc(lender);
+  const u64 store = lender.leader_pc();
   const CodePlace here = program_.catalog.place(device, store);
   std::set<Site> planted = device_.breakpoints();
   std::map<u64, detour::Word> words;

@@ -73,7 +73,7 @@ std::optional<std::string> Launches::announce(u32 device, i64 grid, u64 entry, D
 }
 
 bool Launches::claim(const Warp& warp) {
-  const LiveDevice::Site site{warp.id.device, warp.pc[warp.leader()]};
+  const LiveDevice::Site site{warp.id.device, warp.leader_pc()};
   if (warp.first_thread != 0 || warp.block != Dim3{} || !sites().contains(site)) return false;
   const Grid grid = program_.device.grid(warp.id.device, warp.grid);
   if (grid.entry != site.second) return false;

@@ -37,7 +37,7 @@ void RunControl::hold() {
   device_.suspend();
   // Resuming wipes a fault, and the program then goes on as if all were well. So always look.
   fault_ = find_fault(program_, [&](const Warp& warp) {
-    return device_.breakpoints().contains({warp.id.device, warp.pc[warp.leader()]});
+    return device_.breakpoints().contains({warp.id.device, warp.leader_pc()});
   });
   examined_ = true;
   store_checks_.note(device_.warps());
@@ -315,7 +315,7 @@ void RunControl::take_in_step() {
   bool faulted = stepper_->trapped();
   for (const Warp& warp : stepper_->moved()) {
     breakpoints_.park(warp);
-    const u64 pc = warp.pc[warp.leader()];
+    const u64 pc = warp.leader_pc();
     faulted |= warp.exception != 0;
     // Running to a stop, a warp can meet a trap instruction first.
     faulted |= warp.broken && !stepper_->was_sent_to(pc) &&

@@ -12,8 +12,6 @@ constexpr std::chrono::milliseconds kBudget(3000);
 /// A block that takes this long to reach its barrier is probably waiting for another.
 constexpr std::chrono::milliseconds kBarrierBudget(1500);
 
-u64 leader_pc(const Warp& warp) { return warp.pc[warp.leader()]; }
-
 }  // namespace
 
 Stepper::Stepper(const Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
@@ -73,14 +71,12 @@ Stepper::Progress Stepper::advance() {
 
 /// Whether the warp is about to call printf, malloc or the like, which have no code that we see.
 bool Stepper::calls_driver(const Warp& warp) const {
-  const u64 pc = leader_pc(warp);
+  const u64 pc = warp.leader_pc();
   const auto call = program_.instruction(warp.id.device, pc);
   if (!call || (call->flow() != Flow::kCall && call->flow() != Flow::kIndirectCall)) return false;
   u64 target = call->target(pc);
   if (call->flow() == Flow::kIndirectCall) {
-    const LaneId leader{warp.id, warp.leader()};
-    target = u64{device_.read_register(leader, RegisterFile::kGeneral, call->a() + 1)} << 32 |
-             device_.read_register(leader, RegisterFile::kGeneral, call->a());
+    target = device_.read_pair({warp.id, warp.leader()}, RegisterFile::kGeneral, call->a());
   }
   const CodePlace callee = program_.catalog.place(warp.id.device, target);
   return !callee || callee.module->origin().system;
@@ -96,7 +92,7 @@ std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, Range loop) 
   for (const u64 start : starts) {
     const bool followed = ours && start == warp.pc[lane_.lane];
     std::optional<std::set<u64>> found;
-    if (start == leader_pc(warp) && calls_driver(warp)) {
+    if (start == warp.leader_pc() && calls_driver(warp)) {
       found = {start + kInstructionSize};
     } else {
       const auto is_stop = [&](u64 pc) { return followed && is_goal(pc); };
@@ -113,7 +109,7 @@ std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, Range loop) 
 /// is sure to get there soon.
 std::optional<std::set<u64>> Stepper::farthest_stops(const Warp& warp) {
   std::optional<std::set<u64>> near = frontier_of(warp);
-  const u64 pc = leader_pc(warp);
+  const u64 pc = warp.leader_pc();
   if (!near || !near->contains(pc) || uncounted_.contains(pc)) return near;
   const auto branch = program_.instruction(warp.id.device, pc);
   if (!branch || branch->flow() != Flow::kBranch || branch->target(pc) > pc) return near;
@@ -133,7 +129,7 @@ std::optional<std::set<u64>> Stepper::farthest_stops(const Warp& warp) {
 bool Stepper::run_to(const std::vector<Warp>& warps, const std::set<u64>& stops) {
   // The driver refuses to run a warp to where it already is. The other stops are breakpoints.
   const auto target = std::ranges::find_if(stops, [&](u64 stop) {
-    return std::ranges::none_of(warps, [&](const Warp& warp) { return leader_pc(warp) == stop; });
+    return std::ranges::none_of(warps, [&](const Warp& warp) { return warp.leader_pc() == stop; });
   });
   if (target == stops.end()) return false;
   std::set<u64> others = stops;
@@ -169,9 +165,9 @@ bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
   for (const Warp& other : program_.block_of(warp)) {
     if (program_.waits_at_barrier(other, other.leader())) continue;
     if (device_.in_detour(other)) return false;
-    if (program_.flow(gpu, leader_pc(other)) == Flow::kBarrier) {
+    if (program_.flow(gpu, other.leader_pc()) == Flow::kBarrier) {
       ready.push_back(other);
-      beyond.insert(leader_pc(other) + kInstructionSize);
+      beyond.insert(other.leader_pc() + kInstructionSize);
     } else if (std::optional<std::set<u64>> found = farthest_stops(other)) {
       behind.push_back(other);
       stops.merge(*found);

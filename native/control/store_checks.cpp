@@ -36,7 +36,7 @@ const std::set<LiveDevice::Site>& StoreChecks::sites() {
 
 void StoreChecks::note(std::span<const Warp> warps) {
   for (const Warp& warp : warps) {
-    if (sites_.contains({warp.id.device, warp.pc[warp.leader()]})) waiting_.push_back(warp.id);
+    if (sites_.contains({warp.id.device, warp.leader_pc()})) waiting_.push_back(warp.id);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "detour/lender.h"
 
+#include "query/access.h"
+
 namespace cudaext::detour {
 namespace {
 
@@ -10,8 +12,6 @@ constexpr u32 kNop = 0x118;
 constexpr u64 kLoopSize = 3 * kInstructionSize;
 /// The loop's registers.
 constexpr u32 kAddress = 2, kData = 4;
-
-u32 data_of(const sass::Instruction& store) { return store.bits(32, 8); }
 
 /// Whether it ends with the branch to itself and the NOPs that nothing runs.
 bool has_padding(const FunctionCode& code) {
@@ -40,7 +40,7 @@ std::set<u64> Lender::stores(const FunctionCode& code) {
     if (!access || access->kind != sass::Access::kStore || !access->wide_base || access->uniform ||
         !in.bit(91) || access->size < 4 || (in.guarded() && in.guard() == sass::kTrue))
       continue;
-    const u32 data = data_of(in);
+    const u32 data = access->source.value_or(sass::kZeroRegister);
     const bool apart = data + access->size / 4 <= access->base || data > access->base + 1;
     // The driver steps by its own copy of the code, and takes the whole block over a barrier.
     const sass::Instruction& next = code.at(pc + kInstructionSize);
@@ -55,7 +55,7 @@ Lender::Lender(LiveDevice& device, const FunctionCode& code, const Warp& warp)
     : device_(device),
       warp_(warp),
       lanes_(bits_of(warp.active)),
-      store_(warp.pc[warp.leader()]),
+      store_(warp.leader_pc()),
       loop_(code.range().high - kLoopSize),
       instruction_(code.at(store_)),
       access_(instruction_.memory_access().value_or(sass::Access{})),
@@ -111,23 +111,16 @@ bool Lender::is_at(u64 pc) {
   const std::optional<Warp> now = device_.warp(warp_.id);
   trace("detour", "the lender is at " + hex(now ? now->pc[warp_.leader()] : 0) + ", for " +
                       hex(pc) + ", with exception " + std::to_string(now ? now->exception : 0));
-  return now && now->exception == 0 && now->active == warp_.active && now->pc[now->leader()] == pc;
+  return now && now->exception == 0 && now->active == warp_.active && now->leader_pc() == pc;
 }
 
 /// For each lane; empty where the guard fails.
 Lender::Chunks Lender::own_stores() {
   Chunks all;
   for (const u32 lane : lanes_) {
-    const auto read = [&](RegisterFile file, u32 number) {
-      return device_.read_register({warp_.id, lane}, file, number);
-    };
-    Writer data;
-    const bool enabled = !instruction_.guarded() || (read(kPredicate, instruction_.guard()) != 0) !=
-                                                        instruction_.guard_negated();
-    for (u32 word = 0; enabled && word < access_.size / 4; ++word)
-      data.put(read(kGeneral, data_of(instruction_) + word));
-    const u64 base = u64{read(kGeneral, access_.base + 1)} << 32 | read(kGeneral, access_.base);
-    all.emplace_back(base + access_.offset, data.bytes);
+    const std::optional<u64> address = address_ahead(device_, {warp_.id, lane}, instruction_);
+    all.emplace_back(address.value_or(0),
+                     address ? data_ahead(device_, {warp_.id, lane}, access_) : Bytes());
   }
   return all;
 }
@@ -144,7 +137,7 @@ bool Lender::enter_loop() {
       {back, branch(back, loop_).when(0)},
       {back + kInstructionSize, branch(back + kInstructionSize, store_)}};
   const Chunks own = own_stores();
-  hand_over(chunks(words, access_.size), access_.base, data_of(instruction_), access_.offset);
+  hand_over(chunks(words, access_.size), access_.base, access_.source.value_or(0), access_.offset);
   for (const u32 lane : instruction_.guarded() ? lanes_ : std::vector<u32>())
     set(lane, kPredicate, instruction_.guard(), instruction_.guard_negated() ? 0 : 1);
   if (!step_to(next)) lose();

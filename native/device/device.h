@@ -50,6 +50,7 @@ struct Warp {
 
   /// The first active lane, or else the first valid one.
   u32 leader() const { return std::countr_zero(active != 0 ? active : valid) % kWarpSize; }
+  u64 leader_pc() const { return pc[leader()]; }
   bool has(u32 lane) const { return lane < kWarpSize && (valid >> lane & 1) != 0; }
   bool runs(u32 lane) const { return has(lane) && (active >> lane & 1) != 0; }
   bool same_block(const Warp& other) const {
@@ -158,6 +159,11 @@ class Device {
   /// The host's program counters at the grid's launch, innermost first.
   virtual std::vector<u64> launch_stack(const Grid& grid) = 0;
 
+  /// That register and the next.
+  u64 read_pair(LaneId lane, RegisterFile file, u32 number) {
+    const u64 high = read_register(lane, file, number + 1);
+    return high << 32 | read_register(lane, file, number);
+  }
   template <typename T>
   T read_value(LaneId lane, Space space, u64 address) {
     T value{};

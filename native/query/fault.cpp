@@ -2,6 +2,7 @@
 
 #include <cudadebugger.h>
 
+#include "query/access.h"
 #include "query/assertion.h"
 #include "query/guilt.h"
 #include "query/rows.h"
@@ -70,8 +71,8 @@ Fault named(u32 code) {
 }
 
 bool past_trap(const Program& program, const Warp& warp) {
-  return warp.broken && program.flow(warp.id.device, warp.pc[warp.leader()] - kInstructionSize) ==
-                            sass::Flow::kTrap;
+  return warp.broken &&
+         program.flow(warp.id.device, warp.leader_pc() - kInstructionSize) == sass::Flow::kTrap;
 }
 
 /// The lanes that are guilty if their stacks have overflowed.
@@ -150,16 +151,9 @@ u32 exception_of(const Program& program, const Warp& warp, u32 lane, const sass:
                  std::map<u64, Presence>& pages) {
   const sass::Access access = in.memory_access().value_or(sass::Access{});
   const LaneId id{warp.id, lane};
-  const auto read = [&](RegisterFile file, u32 number, bool wide) -> u64 {
-    if (number == sass::kZeroRegister) return 0;
-    const u64 high = wide ? program.device.read_register(id, file, number + 1) : 0;
-    return high << 32 | program.device.read_register(id, file, number);
-  };
-  if (in.guarded() && (in.guard() == sass::kTrue || (read(RegisterFile::kPredicate, in.guard(),
-                                                          false) != 0) == in.guard_negated()))
-    return 0;
-  const u64 address = read(RegisterFile::kGeneral, access.base, access.wide_base) + access.offset +
-                      (access.uniform ? read(RegisterFile::kUniform, *access.uniform, true) : 0);
+  const std::optional<u64> ahead = address_ahead(program.device, id, in);
+  if (!ahead) return 0;
+  const u64 address = *ahead;
   if (address % access.size != 0) return CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS;
   // The other spaces are the SM's own, and fault at once.
   if (access.space == sass::Access::kGeneric &&
@@ -174,7 +168,7 @@ u32 exception_of(const Program& program, const Warp& warp, u32 lane, const sass:
 }  // namespace
 
 std::optional<Fault> foresee_fault(Program& program, const Warp& warp) {
-  const u64 pc = warp.pc[warp.leader()];
+  const u64 pc = warp.leader_pc();
   const std::optional<sass::Instruction> in = program.instruction(warp.id.device, pc);
   if (!in || !in->memory_access() || !in->memory_access()->far()) return {};
   std::map<u64, Presence> pages;

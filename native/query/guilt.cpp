@@ -40,7 +40,7 @@ class Inquiry {
         grid_(program.device.grid(warp.id.device, warp.grid)),
         alignment_(warp.exception == CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS) {
     const History history = program.history(code);
-    regrouped_ = !history.straight(*warp.error_pc, warp.pc[warp.leader()]);
+    regrouped_ = !history.straight(*warp.error_pc, warp.leader_pc());
     // Nothing waits for a store, so the warp can come round to the same place before it faults.
     lapped_ = access.far() && access.destination == sass::kZeroRegister &&
               (!code.function->kernel || history.in_loop(*warp.error_pc));
@@ -327,7 +327,7 @@ void trace_access(Program& program, const Warp& warp, Fault& fault) {
   if (!access) {
     // An asynchronous copy, say. A lane that is alone now need not have been then.
     if (is_bad_address(warp.exception) &&
-        (!code || !program.history(code).straight(*warp.error_pc, warp.pc[warp.leader()])))
+        (!code || !program.history(code).straight(*warp.error_pc, warp.leader_pc())))
       fault.certainty = Certainty::kWarp;
     return;
   }

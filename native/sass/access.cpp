@@ -104,6 +104,8 @@ std::optional<Access> Instruction::memory_access() const {
   access.offset = offset_of(*this, *shape);
   // In form 2, a shared compare-and-swap gives a predicate alone.
   if (shape->has_result && form() != 2) access.destination = destination();
+  if (shape->kind == Access::kStore && shape->width == kPlain)
+    access.source = bits(shape->space == Access::kGeneric && !with_uniform ? 64 : 32, 8);
   if (shape->space == Access::kShared && encoding_->scaled_shared && bits(78, 2) != 0) {
     access.shift = bits(78, 2) + 1;
   }

@@ -37,6 +37,7 @@ struct Access {
   std::optional<u32> uniform;  ///< A pair, in a 64-bit space.
   i64 offset = 0;
   u32 destination = kZeroRegister;
+  std::optional<u32> source;  ///< The first register of what a store of up to 16 bytes writes.
 
   /// Whether its space has 64-bit addresses.
   bool far() const { return space == kGeneric || space == kGlobal; }

@@ -40,10 +40,7 @@ const std::vector<u64>& CallStack::pcs() {
   // A dump has no stack for a thread that has called where there is no code.
   if (!top && faulted_ && callers.empty()) {
     const std::optional<u64> back = if_known([&] {
-      const auto word = [&](u32 number) {
-        return program_.device.read_register(lane_, RegisterFile::kGeneral, number);
-      };
-      return u64{word(sass::kReturnRegister + 1)} << 32 | word(sass::kReturnRegister);
+      return program_.device.read_pair(lane_, RegisterFile::kGeneral, sass::kReturnRegister);
     });
     cut = back && program_.follows_call(lane_.warp.device, *back);
     if (cut) callers = {*back};

@@ -119,17 +119,17 @@ std::optional<Program::Arrival> Program::barrier_behind(const Warp& warp, u32 la
 
 // The driver does not say who waits. A barrier holds its warps until it has as many as it counts,
 // or else the whole block.
-bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
-  if (warp.broken && warp.runs(lane)) return false;
+std::optional<Program::Arrival> Program::barrier_holding(const Warp& warp, u32 lane) const {
+  if (warp.broken && warp.runs(lane)) return {};
   const auto barrier = barrier_behind(warp, lane);
-  if (!barrier) return false;
+  if (!barrier) return {};
   const bool went_on = warp.pc[lane] != barrier->at + kInstructionSize;
   bool someone_missing = false;
   u32 arrived = 0;
   for (const Warp& other : block_of(warp)) {
-    const u64 pc = other.pc[other.leader()];
+    const u64 pc = other.leader_pc();
     // That one has been let through.
-    if (other.broken && pc > barrier->at && (went_on || pc == warp.pc[lane])) return false;
+    if (other.broken && pc > barrier->at && (went_on || pc == warp.pc[lane])) return {};
     const bool diverged = other.active != other.valid && other.active != 0;
     // Registers are slow to read.
     if (barrier->threads == 0 && (someone_missing || (!diverged && pc == warp.pc[lane]))) continue;
@@ -137,7 +137,8 @@ bool Program::waits_at_barrier(const Warp& warp, u32 lane) const {
     someone_missing |= !theirs || theirs->at != barrier->at;
     if (theirs && theirs->number == barrier->number) arrived += kWarpSize;
   }
-  return barrier->threads == 0 ? someone_missing : arrived < barrier->threads;
+  const bool holds = barrier->threads == 0 ? someone_missing : arrived < barrier->threads;
+  return holds ? barrier : std::nullopt;
 }
 
 bool Program::at_fault(const Warp& warp, u32 lane) const {
@@ -151,10 +152,8 @@ bool Program::at_fault(const Warp& warp, u32 lane) const {
 std::optional<u64> Program::assertion_call(LaneId lane) const {
   const auto [known, added] = assertion_calls_.try_emplace(lane);
   if (!added) return known->second;
-  const auto back = if_known([&] {
-    const u64 high = device.read_register(lane, RegisterFile::kGeneral, sass::kReturnRegister + 1);
-    return high << 32 | device.read_register(lane, RegisterFile::kGeneral, sass::kReturnRegister);
-  });
+  const auto back = if_known(
+      [&] { return device.read_pair(lane, RegisterFile::kGeneral, sass::kReturnRegister); });
   if (back && follows_call(lane.warp.device, *back)) known->second = *back - kInstructionSize;
   return known->second;
 }
@@ -175,7 +174,7 @@ u64 Program::shown_pc(const Warp& warp, u32 lane) const {
   if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
   if (inside) return pc - kInstructionSize;
-  const auto barrier = waits_at_barrier(warp, lane) ? barrier_behind(warp, lane) : std::nullopt;
+  const auto barrier = barrier_holding(warp, lane);
   return barrier ? barrier->at : pc;
 }
 

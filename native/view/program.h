@@ -28,8 +28,11 @@ class Program {
   };
   /// The block's barrier that the lane has just executed, if it surely has.
   std::optional<Arrival> barrier_behind(const Warp& warp, u32 lane) const;
-  /// Whether it is still held by that barrier.
-  bool waits_at_barrier(const Warp& warp, u32 lane) const;
+  /// The same, if that still holds it.
+  std::optional<Arrival> barrier_holding(const Warp& warp, u32 lane) const;
+  bool waits_at_barrier(const Warp& warp, u32 lane) const {
+    return barrier_holding(warp, lane).has_value();
+  }
   /// Whether the lane is one of those that stand for its warp's fault or trap.
   bool at_fault(const Warp& warp, u32 lane) const;
   /// The instruction that the lane is at, as a user means it. The hardware's PC is already past a

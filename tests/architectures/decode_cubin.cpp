@@ -63,7 +63,8 @@ void print_access(const sass::Access& access) {
   std::cout << "\taccess=" << +access.kind << ' ' << +access.space << ' ' << access.size << ' '
             << access.base << ' ' << access.wide_base << ' ' << access.shift << ' '
             << (access.uniform ? static_cast<i64>(*access.uniform) : -1) << ' ' << access.offset
-            << ' ' << access.destination;
+            << ' ' << access.destination << ' '
+            << (access.source ? static_cast<i64>(*access.source) : -1);
 }
 
 /// In nvdisasm's notation, with nothing left out.

@@ -107,11 +107,13 @@ class Instruction:
         wide = wide and (not uniform or not base or "64" in base[2])
         results = re.findall(r"\bR(\d+|Z), ", re.split(r"desc|\[", self.text)[0])
         result = results[-1] if results else "Z"
+        source = self.text.rpartition(", R")[2].removesuffix(".reuse").replace("Z", str(ZERO))
         return [
             kind, space, self.size(), number, int(wide and number != ZERO),
             int(scale[1]).bit_length() - 1 if scale else 0, int(uniform[1]) if uniform else -1,
             signed(int(offset[1], 16) & WORD) if offset else 0,
             ZERO if result == "Z" else int(result),
+            int(source) if kind == 1 and self.size() <= 16 else -1,
         ]  # fmt: skip
 
     def written(self):

@@ -1,0 +1,28 @@
+#include "query/access.h"
+
+namespace cudaext {
+
+using enum RegisterFile;
+
+std::optional<u64> address_ahead(Device& device, LaneId lane, const sass::Instruction& in) {
+  const sass::Access access = in.memory_access().value_or(sass::Access{});
+  const auto read = [&](RegisterFile file, u32 number, bool wide) -> u64 {
+    if (number == sass::kZeroRegister) return 0;
+    return wide ? device.read_pair(lane, file, number) : device.read_register(lane, file, number);
+  };
+  const bool holds = in.guard() == sass::kTrue || read(kPredicate, in.guard(), false) != 0;
+  if (holds == in.guard_negated()) return {};
+  return (read(kGeneral, access.base, access.wide_base) << access.shift) + access.offset +
+         (access.uniform ? read(kUniform, *access.uniform, access.far()) : 0);
+}
+
+Bytes data_ahead(Device& device, LaneId lane, const sass::Access& access) {
+  if (!access.source) return {};
+  Writer data;
+  for (u32 number = *access.source; data.size() < access.size; ++number)
+    data.put(number >= sass::kZeroRegister ? 0 : device.read_register(lane, kGeneral, number));
+  data.bytes.resize(access.size);
+  return data.bytes;
+}
+
+}  // namespace cudaext
