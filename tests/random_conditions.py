@@ -74,6 +74,8 @@ def _condition(rng, has_variables):
         f"d > {at / 2 - 0.25} && d < {at / 2 + 0.25}",
         "$isnan(odd)",
         f"i == {at} && out[i] != 12345",
+        f"i == {at} && tile[0] != 123456789",
+        f"i == {at} || small > 0",
         f"i * -3 + 1 == {1 - 3 * at}",
     ]
     return rng.choice(coordinates + variables * has_variables)

@@ -65,12 +65,25 @@ void bind_values(py::module_& module) {
   py::class_<Errand>(module, "Errand")
       .def_property_readonly("done", [](const Errand& it) { return it.kind == Errand::kDone; })
       .def_readonly("function", &Errand::function);
+  py::class_<Watch>(module, "Watch")
+      .def(py::init(
+          [](u32 id, u64 start, u64 count, u32 element, std::optional<u64> kernel, Bytes filter) {
+            return Watch{id, {start, start + count * element}, element, kernel, std::move(filter)};
+          }));
+  py::class_<Write>(module, "Write")
+      .def_readonly("watch", &Write::watch)
+      .def_readonly("pc", &Write::pc)
+      .def_readonly("atomic", &Write::atomic)
+      .def_readonly("index", &Write::index)
+      .def_readonly("old_value", &Write::old_value)
+      .def_readonly("new_value", &Write::new_value);
   py::class_<Work>(module, "Work")
       .def_readonly("warnings", &Work::warnings)
       .def_readonly("log", &Work::log)
       .def_readonly("files", &Work::files)
       .def_readonly("pending", &Work::pending)
-      .def_readonly("launch_mark", &Work::launch_mark);
+      .def_readonly("launch_mark", &Work::launch_mark)
+      .def_readonly("write_mark", &Work::write_mark);
   py::class_<DriverRow>(module, "Driver")
       .def_readonly("version", &DriverRow::version)
       .def_readonly("withheld", &DriverRow::withheld)

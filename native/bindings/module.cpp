@@ -33,6 +33,9 @@ PYBIND11_MODULE(_native, module) {
 
   module.attr("FOCUS_THREAD") = Stub::kFocusThread;
   module.attr("INVENTED_ADDRESSES") = host::kInvented;
+  module.attr("OLD_VALUE") = host::kOldValue;
+  module.attr("NEW_VALUE") = host::kNewValue;
+  module.attr("WINDOW_SIZE") = host::kWindowSize;
   module.def("trace_to", trace_to);
   module.def("trace", [](const std::string& kind, const std::string& text) { trace(kind, text); });
   module.def("check_launch_breaks",

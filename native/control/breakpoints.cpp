@@ -12,7 +12,16 @@ std::set<u64> Breakpoints::addresses() const {
   return result;
 }
 
+void Breakpoints::insert(u64 address, std::vector<Bytes> conditions) {
+  if (marks_.contains(address)) {
+    marks_[address] = true;
+  } else {
+    inserted_[address] = std::move(conditions);
+  }
+}
+
 void Breakpoints::remove(u64 address) {
+  if (marks_.contains(address)) marks_[address] = false;
   auto gone = inserted_.extract(address);
   if (gone && user_.contains(address)) lifted_[address] = std::move(gone.mapped());
 }

@@ -23,14 +23,15 @@ class Breakpoints {
   /// condition; in a range step, only one that can be tested here.
   enum class Audience : u8 { kEveryone, kConditional, kTested };
 
-  void insert(u64 address, std::vector<Bytes> conditions) {
-    inserted_[address] = std::move(conditions);
-  }
+  void insert(u64 address, std::vector<Bytes> conditions);
   void remove(u64 address);
   void remove_all() {
     inserted_.clear();
     lifted_.clear();
   }
+  /// A mark is a breakpoint between instructions, which only gives gdb a reason for a stop.
+  void expect_mark(u64 address) { marks_.try_emplace(address, false); }
+  bool has_mark(u64 address) const { return marks_.contains(address) && marks_.at(address); }
   void forget_history() { tested_.clear(); }
   void set_user_sites(std::map<u64, UserSite> sites) { user_ = std::move(sites); }
   const std::map<u64, UserSite>& user_sites() const { return user_; }
@@ -75,6 +76,7 @@ class Breakpoints {
 
   std::map<u64, std::vector<Bytes>> inserted_;
   std::map<u64, std::vector<Bytes>> lifted_;
+  std::map<u64, bool> marks_;  ///< Whether gdb has each inserted.
   std::map<u64, UserSite> user_;
   std::map<u64, u64> tested_;
   std::vector<Parked> parked_;

@@ -1,32 +1,24 @@
 #include "control/detours.h"
 
-#include "detour/lender.h"
-#include "detour/lift.h"
-#include "detour/stub.h"
+// Which sites have detours, and when those must go. detours_placing.cpp has their writing.
 
 namespace cudaext {
-namespace {
 
-using detour::FunctionCode;
-using detour::Lender;
-
-constexpr int kMostTries = 3;
-/// Writing a detour takes about as long as judging this many lanes.
-constexpr u64 kLanesWorthOne = Launches::kLargeLaunch;
-
-/// Whether a warp at `from` may be on its way to `site`.
-bool may_lead(const CodePlace& from, const CodePlace& site) {
-  return from && from.module == site.module &&
-         (from.function == site.function || !site.function->kernel);
+std::optional<Detours::Subject> Detours::subject_at(Site site) const {
+  const Breakpoints& breakpoints = workspace_.breakpoints;
+  if (workspace_.detours == false || workspace_.precise_faults) return {};
+  if (watches_.stores().contains(site))
+    return breakpoints.has(site.second) ? std::nullopt
+                                        : std::optional(Subject{{}, workspace_.watches});
+  if (!breakpoints.is_conditional(site.second)) return {};
+  const std::span conditions = breakpoints.conditions(site.second);
+  return Subject{{conditions.begin(), conditions.end()}, {}};
 }
 
-}  // namespace
-
 bool Detours::is_current(Site site, const Entry& entry) const {
-  const CodePlace place = program_.catalog.place(site.first, site.second);
-  return place && place.module->id() == entry.module && workspace_.detours != false &&
-         !workspace_.precise_faults && workspace_.breakpoints.is_conditional(site.second) &&
-         std::ranges::equal(workspace_.breakpoints.conditions(site.second), entry.conditions);
+  const CodePlace place = place_of(site);
+  return place && place.module->id() == entry.module && subject_at(site) == entry.subject &&
+         (!entry.reads_memory() || launches_.are_announced(*place.module));
 }
 
 bool Detours::is_stale(Site site, const Entry& entry, const std::set<Site>& planted) const {
@@ -35,47 +27,40 @@ bool Detours::is_stale(Site site, const Entry& entry, const std::set<Site>& plan
   });
 }
 
-bool Detours::is_open(const Entry& entry) const {
-  return !failed_ && !entry.installed() && entry.refusal.empty() && entry.tries < kMostTries;
-}
-
-bool Detours::is_taken(Site site) const {
-  return device_.breakpoints().contains(site) || std::ranges::any_of(entries_, [&](const auto& it) {
-           return it.first.first == site.first && it.second.diverted.contains(site.second);
-         });
-}
-
 void Detours::review() {
   std::erase_if(entries_, [&](const auto& it) {
     return !it.second.installed() && !is_current(it.first, it.second);
   });
-  if (workspace_.detours == false || workspace_.precise_faults) return;
-  for (const auto& inserted : workspace_.breakpoints.inserted()) {
-    const u64 address = inserted.first;
+  std::set<Site> sites = watches_.stores();
+  for (const u64 address : workspace_.breakpoints.addresses()) {
     if (!workspace_.breakpoints.is_conditional(address)) continue;
-    for (const CodePlace& place : program_.catalog.places(address)) {
-      const Site site{place.module->origin().device, address};
-      const auto [it, added] = entries_.try_emplace(site);
-      const std::span conditions = workspace_.breakpoints.conditions(address);
-      if (added) it->second = {place.module->id(), {conditions.begin(), conditions.end()}};
-    }
+    for (const CodePlace& place : program_.catalog.places(address))
+      sites.emplace(place.module->origin().device, address);
+  }
+  for (const Site& site : sites) {
+    if (std::optional<Subject> subject = entries_.contains(site) ? std::nullopt : subject_at(site))
+      entries_[site] = {place_of(site).module->id(), std::move(*subject)};
   }
 }
 
-std::set<Detours::Site> Detours::ambushes() {
-  review();
-  std::set<Site> found;
+bool Detours::read_memory() const {
+  return std::ranges::any_of(entries_, [](const auto& it) { return it.second.reads_memory(); });
+}
+
+bool Detours::must_check_memory() const {
+  return std::ranges::any_of(entries_, [&](const auto& it) {
+    const auto& [site, entry] = it;
+    return entry.reads_memory() && is_current(site, entry) &&
+           entry.checked_launch != launches_.count(place_of(site));
+  });
+}
+
+void Detours::check_memory() {
   for (auto& [site, entry] : entries_) {
-    if (!is_open(entry) || entry.tries != 0) continue;
-    const CodePlace place = program_.catalog.place(site.first, site.second);
-    const std::span<const Function> all = place.module->functions();
-    for (const Function& kernel : place.function->kernel ? std::span(place.function, 1) : all) {
-      const bool worth = workspace_.detours == true || launches_.ran_large(*place.module, kernel);
-      if (kernel.kernel && worth && place.module->is_loaded(kernel) && prepare(site, entry))
-        found.emplace(site.first, place.module->address_of(kernel.code.low));
-    }
+    if (!entry.reads_memory() || !is_current(site, entry)) continue;
+    entry.checked_launch = launches_.count(place_of(site));
+    if (!entry.readable.is_still_mapped(device_)) remove(site, entry);
   }
-  return found;
 }
 
 bool Detours::any_stale(const std::set<Site>& planted) const {
@@ -85,142 +70,61 @@ bool Detours::any_stale(const std::set<Site>& planted) const {
 }
 
 void Detours::remove(Site site, Entry& entry) {
-  const CodePlace place = program_.catalog.place(site.first, site.second);
+  const auto before = entries_.find({site.first, site.second - kInstructionSize});
+  if (before != entries_.end() && before->second.chained) remove(before->first, before->second);
+  const CodePlace place = place_of(site);
   for (const u64 address : std::exchange(entry.diverted, {})) {
     if (place && place.module->id() == entry.module) device_.restore_code({site.first, address});
   }
   room_.release(site.first, std::exchange(entry.stub, {}));
+  entry.chained = false;
   entry.tries = 0;
 }
 
-void Detours::remove_stale(const std::set<Site>& planted) {
+void Detours::remove_if(const std::function<bool(Site, const Entry&)>& unwanted) {
   for (auto& [site, entry] : entries_) {
-    if (entry.installed() && is_stale(site, entry, planted)) remove(site, entry);
+    if (entry.installed() && unwanted(site, entry)) remove(site, entry);
   }
+}
+
+void Detours::remove_stale(const std::set<Site>& planted) {
+  remove_if([&](Site site, const Entry& entry) { return is_stale(site, entry, planted); });
 }
 
 void Detours::remove_all() {
-  for (auto& [site, entry] : entries_) {
-    if (entry.installed()) remove(site, entry);
-  }
+  remove_if([](Site, const Entry&) { return true; });
 }
 
+// A kernel can call only its own module's functions.
 void Detours::remove_ahead_of(const Warp& warp) {
-  for (auto& [site, entry] : entries_) {
-    if (!entry.installed() || site.first != warp.id.device) continue;
-    const CodePlace place = program_.catalog.place(site.first, site.second);
-    if (!place || !place.function->kernel ||
-        site.second - place.offset() == device_.grid(site.first, warp.grid).entry)
-      remove(site, entry);
-  }
-}
-
-/// Finds, with no driver call, most reasons for which there can be no detour.
-bool Detours::prepare(Site site, Entry& entry) {
-  const CodePlace place = program_.catalog.place(site.first, site.second);
-  if (!arch::has_detours(place.module->architecture())) {
-    entry.refusal = "detours have not been tried on this generation of GPU";
-  } else if (entry.conditions.empty()) {
-    entry.refusal = "only gdb can evaluate it";
-  } else if (is_constant(detour::lift(entry.conditions, place).may_hold, 1)) {
-    entry.refusal = "it needs memory or arithmetic that a detour cannot safely use";
-  }
-  return entry.refusal.empty();
-}
-
-std::vector<Warp> Detours::lenders() {
-  review();
-  std::vector<Warp> found;
-  for (auto& [site, entry] : entries_) {
-    if (!is_open(entry) || !is_current(site, entry)) continue;
-    const CodePlace place = program_.catalog.place(site.first, site.second);
-    const bool worth =
-        workspace_.detours == true || workspace_.breakpoints.tested(site.second) >= kLanesWorthOne;
-    bool due = false;
-    for (const Warp& warp : device_.warps()) {
-      if (!warp.broken || warp.id.device != site.first ||
-          !may_lead(program_.catalog.place(site.first, warp.leader_pc()), place))
-        continue;
-      const Grid grid = device_.grid(site.first, warp.grid);
-      if (!worth && grid.size.volume() * grid.block_size.volume() < kLanesWorthOne) continue;
-      due = true;
-      if (std::popcount(warp.active) >= Lender::kFewestLanes && warp.active == warp.valid &&
-          !device_.in_detour(warp))
-        found.push_back(warp);
-    }
-    entry.tries += due ? 1 : 0;
-    if (due && prepare(site, entry)) return found;
-    found.clear();
-  }
-  return found;
-}
-
-std::set<u64> Detours::stores_for(const Warp& warp) const {
-  const CodePlace place = program_.catalog.place(warp.id.device, warp.leader_pc());
-  const FunctionCode code(program_, place);
-  std::set<u64> stores = Lender::stores(code);
-  // The instruction after the lender's is written to, and then restored.
-  std::erase_if(stores, [&](u64 store) {
-    const u64 next = store + kInstructionSize;
-    const sass::Instruction& in = code.at(next);
-    return entries_.contains({warp.id.device, next + kInstructionSize}) ||
-           (in.flow() == sass::Flow::kBranch &&
-            entries_.contains({warp.id.device, in.target(next)}));
+  remove_if([&](Site site, const Entry&) {
+    if (site.first != warp.id.device) return false;
+    const CodePlace place = place_of(site);
+    const CodePlace kernel = place_of({site.first, device_.grid(site.first, warp.grid).entry});
+    return !place || place.function == kernel.function ||
+           (!place.function->kernel && place.module == kernel.module);
   });
-  return stores;
 }
 
-std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& lender,
-                                           Overlay& overlay) {
-  const CodePlace place = program_.catalog.place(site.first, site.second);
-  const FunctionCode code(program_, place);
-  const detour::Lifted lifted = detour::lift(entry.conditions, place);
-  const detour::Stub stub(code, site.second, lifted.may_hold, [&](u64 address) {
-    return is_taken({site.first, address});
-  });
-  const u64 depth = place.module->cubin().deepest_stack(*place.function) + stub.stack();
-  if (depth >= kTopOfStack || device_.presence({lender.id, lender.leader()}, Space::kLocal,
-                                               kTopOfStack - depth) != Presence::kPresent)
-    throw Unavailable("its threads may have no stack to spare");
-  entry.stub = room_.take(place, stub.size());
-  entry.diverted = stub.diverted();
-  entry.whole = lifted.whole;
-  detour::Stub::Placed placed = stub.at(entry.stub.low);
-  for (auto& [address, meaning] : placed.stand_ins)
-    overlay[{site.first, address}] = std::move(meaning);
-  return placed.words;
+void Detours::remove_beside(const Warp& lender) {
+  const Function* own = place_of({lender.id.device, lender.leader_pc()}).function;
+  remove_if([&](Site site, const Entry&) { return place_of(site).function == own; });
 }
 
-void Detours::install(const Warp& lender) {
-  const u32 device = lender.id.device;
-  const u64 store = lender.leader_pc();
-  const CodePlace here = program_.catalog.place(device, store);
-  std::set<Site> planted = device_.breakpoints();
-  std::map<u64, detour::Word> words;
-  Overlay overlay;
-  std::set<u64> sites;
-  for (auto& [site, entry] : entries_) {
-    if (site.first != device || entry.installed() || !entry.refusal.empty() ||
-        !is_current(site, entry) || !may_lead(here, program_.catalog.place(device, site.second)) ||
-        !prepare(site, entry))
-      continue;
-    try {
-      words.merge(place(site, entry, lender, overlay));
-      sites.insert(site.second);
-    } catch (const Unavailable& reason) {
-      entry.refusal = reason.what();
-    }
+std::string Detours::describe(Site site, const Entry& entry) const {
+  const std::string host = "on the host, since ";
+  if (entry.reads_memory())
+    return "on the GPU, and on the host where it reads what no parameter points into";
+  if (entry.installed()) {
+    const bool whole = !entry.lifted || entry.lifted->whole;
+    return whole ? "on the GPU" : "on the GPU in part, and on the host where that part holds";
   }
-  if (words.empty()) return;
-  planted.erase({device, store});
-  planted.erase({device, store + kInstructionSize});
-  device_.set_breakpoints(planted);
-  failed_ = !Lender(device_, FunctionCode(program_, here), lender).write(words);
-  trace("detour", failed_ ? "the self-test has failed"
-                          : std::to_string(words.size()) + " instructions are written");
-  if (failed_) return remove_all();
-  device_.add_detour(std::move(overlay));
-  filtered_.merge(sites);
+  if (failed_) return host + "the GPU has failed the self-test for detours";
+  if (!entry.refusal.empty()) return host + entry.refusal;
+  if (!is_open(entry)) return host + "no warp could be brought to a store, to write its detour";
+  return host + (filtered_.contains(site.second) || entry.is_watch()
+                     ? "its detour is out until the GPU next runs there"
+                     : "too few threads have come for a detour to pay");
 }
 
 std::string Detours::describe(u64 address) const {
@@ -229,16 +133,17 @@ std::string Detours::describe(u64 address) const {
   const std::string host = "on the host, since ";
   if (workspace_.detours == false) return host + "\"set cuda detours\" is off";
   if (workspace_.precise_faults) return host + "\"set cuda precise-faults\" is on";
+  const bool watched = std::ranges::count(watches_.stores(), address, &Site::second) != 0;
+  if (watched && workspace_.breakpoints.user_sites().contains(address))
+    return host + "a breakpoint and a watchpoint share that store";
   if (found == entries_.end()) return host + "the GPU has not run since it was set";
-  const Entry& entry = found->second;
-  if (entry.installed())
-    return entry.whole ? "on the GPU" : "on the GPU in part, and on the host where that part holds";
-  if (failed_) return host + "the GPU has failed the self-test for detours";
-  if (!entry.refusal.empty()) return host + entry.refusal;
-  if (entry.tries >= kMostTries)
-    return host + "no warp could be brought to a store, to write its detour";
-  return host + (filtered_.contains(address) ? "its detour is out until the GPU next runs there"
-                                             : "too few threads have come for a detour to pay");
+  return describe(found->first, found->second);
+}
+
+std::map<std::string, u32> Detours::describe_stores() const {
+  std::map<std::string, u32> counts;
+  for (const Site& site : watches_.stores()) ++counts[describe(site.second)];
+  return counts;
 }
 
 }  // namespace cudaext

@@ -1,35 +1,45 @@
 #pragma once
 
-#include "control/workspace.h"
+#include "control/watches.h"
 #include "detour/function_code.h"
+#include "detour/lift.h"
+#include "detour/readable.h"
 #include "detour/room.h"
 
 namespace cudaext {
 
-/// Keeps a detour at each conditional breakpoint that is worth one. They only spare warps a stop:
-/// with or without them, the same lanes are judged to be hits.
+/// Keeps a detour at each conditional breakpoint that is worth one, and at each store that a
+/// watchpoint concerns. They only spare warps a stop: with or without them, the same lanes are
+/// hits.
 class Detours {
  public:
   using Site = LiveDevice::Site;
 
   Detours(LiveDevice& device, Program& program, const Workspace& workspace,
-          const Launches& launches)
+          const Launches& launches, Watches& watches)
       : device_(device),
         program_(program),
         workspace_(workspace),
         launches_(launches),
+        watches_(watches),
         room_(program.catalog, device) {}
 
   /// Where to stop a launch before it reaches a breakpoint, so that its detour can be written
   /// first.
   std::set<Site> ambushes();
+  /// Whether one loads from global memory, which must be seen to be mapped at each launch.
+  bool read_memory() const;
+  bool must_check_memory() const;
   /// Whether one must be taken out before the driver's breakpoints become `planted`.
   bool any_stale(const std::set<Site>& planted) const;
   /// These need the devices suspended.
+  void check_memory();
   void remove_stale(const std::set<Site>& planted);
   void remove_all();
   /// A step must be able to halt anywhere, so this removes those that the warp could meet.
   void remove_ahead_of(const Warp& warp);
+  /// A lender's own code must be as the driver knows it.
+  void remove_beside(const Warp& lender);
 
   /// The stopped warps that could write a detour which is now due. Each call counts as a try.
   std::vector<Warp> lenders();
@@ -39,36 +49,57 @@ class Detours {
 
   /// Where a breakpoint's condition is tested, as the end of a sentence.
   std::string describe(u64 address) const;
+  /// How many of the watched stores are tested in each place.
+  std::map<std::string, u32> describe_stores() const;
   /// Whether it has had a detour, and so may have been reached unseen.
   bool has_filtered(u64 address) const { return filtered_.contains(address); }
 
  private:
+  /// What is tested at a site: one of these is empty.
+  struct Subject {
+    std::vector<Bytes> conditions;
+    std::vector<Watch> watches;
+    bool operator==(const Subject&) const = default;
+  };
   struct Entry {
     u32 module = 0;
-    std::vector<Bytes> conditions;
+    Subject subject;
     int tries = 0;
     std::string refusal;
-    bool whole = true;
+    std::optional<detour::Lifted> lifted;
     Range stub;
+    u64 test = 0;
     std::set<u64> diverted;
+    bool chained = false;  ///< It leads into the next instruction's stub.
+    detour::Readable readable;
+    u64 checked_launch = 0;
 
     bool installed() const { return !stub.empty(); }
+    bool reads_memory() const { return installed() && !readable.ranges().empty(); }
+    bool is_watch() const { return !subject.watches.empty(); }
   };
 
-  /// Keeps an entry for each conditional breakpoint.
+  /// Nothing if the site is to have no detour.
+  std::optional<Subject> subject_at(Site site) const;
+  /// Keeps an entry for each site that has a subject.
   void review();
+  CodePlace place_of(Site site) const { return program_.catalog.place(site.first, site.second); }
   bool is_current(Site site, const Entry& entry) const;
   bool is_stale(Site site, const Entry& entry, const std::set<Site>& planted) const;
   bool is_open(const Entry& entry) const;
+  bool is_due(Site site, const Entry& entry, const Warp& warp) const;
   bool is_taken(Site site) const;
   void remove(Site site, Entry& entry);
+  void remove_if(const std::function<bool(Site, const Entry&)>& unwanted);
   bool prepare(Site site, Entry& entry);
   std::map<u64, detour::Word> place(Site site, Entry& entry, const Warp& lender, Overlay& overlay);
+  std::string describe(Site site, const Entry& entry) const;
 
   LiveDevice& device_;
   Program& program_;
   const Workspace& workspace_;
   const Launches& launches_;
+  Watches& watches_;
   detour::Room room_;
   std::map<Site, Entry> entries_;
   std::set<u64> filtered_;

@@ -59,8 +59,8 @@ std::optional<std::string> Launches::announce(u32 device, i64 grid, u64 entry, D
                                               Dim3 block_size, bool system) {
   const LiveDevice::Site site{device, entry};
   const CodePlace kernel = program_.catalog.place(device, entry);
-  launched_.insert(site);
-  if (kernel) launched_modules_.insert(kernel.module->id());
+  ++launched_[site];
+  if (kernel) ++launched_modules_[kernel.module->id()];
   if (kernel && size.volume() * block_size.volume() >= kLargeLaunch)
     large_.emplace(kernel.module->id(), kernel.link);
   const bool new_system_kernel = system && system_kernels_.insert(site).second;
@@ -83,7 +83,7 @@ bool Launches::claim(const Warp& warp) {
   const bool announced = awaited_[site].erase(warp.grid) != 0;
   const CodePlace kernel = program_.catalog.place(site.first, site.second);
   if (announced && awaited_[site].empty() && grid.size.volume() > 2 * static_cast<u64>(resident) &&
-      announced_reliably_ && !policy_.graphs && !kernel.module->launches_from_device()) {
+      are_announced(*kernel.module)) {
     lifted_.insert(site);
     sites_generation_.reset();
   }
@@ -94,11 +94,18 @@ bool Launches::claim(const Warp& warp) {
   return true;
 }
 
+u64 Launches::count(const CodePlace& place) const {
+  const auto find = [](const auto& counts, const auto& key) {
+    return counts.contains(key) ? counts.at(key) : 0;
+  };
+  if (!place.function->kernel) return find(launched_modules_, place.module->id());
+  return find(launched_, LiveDevice::Site(place.module->origin().device,
+                                          place.module->address_of(place.function->code.low)));
+}
+
 bool Launches::may_have_run(u64 address) const {
-  return std::ranges::any_of(program_.catalog.places(address), [&](const CodePlace& place) {
-    if (!place.function->kernel) return launched_modules_.contains(place.module->id());
-    return launched_.contains({place.module->origin().device, address - place.offset()});
-  });
+  return std::ranges::any_of(program_.catalog.places(address),
+                             [&](const CodePlace& place) { return count(place) != 0; });
 }
 
 }  // namespace cudaext

@@ -50,6 +50,12 @@ class Launches {
   /// Whether a launch has been seen of the kernel at `address`, or for a device function, of any
   /// kernel in its module.
   bool may_have_run(u64 address) const;
+  /// Whether every launch of the module's kernels will be announced, if announcements are on.
+  bool are_announced(Module& module) const {
+    return announced_reliably_ && !policy_.graphs && !module.launches_from_device();
+  }
+  /// Changes with each announced launch that could reach `place`.
+  u64 count(const CodePlace& place) const;
   bool ran_large(const Module& module, const Function& kernel) const {
     return large_.contains({module.id(), kernel.code.low});
   }
@@ -63,8 +69,8 @@ class Launches {
   std::set<LiveDevice::Site> lifted_;
   std::set<LiveDevice::Site> system_kernels_;
   std::map<LiveDevice::Site, std::set<i64>> awaited_;
-  std::set<LiveDevice::Site> launched_;
-  std::set<u32> launched_modules_;
+  std::map<LiveDevice::Site, u64> launched_;
+  std::map<u32, u64> launched_modules_;
   std::set<std::pair<u32, LinkAddress>> large_;
 };
 

@@ -15,20 +15,20 @@ bool RunControl::holds_hit(const std::vector<Warp>& warps) {
 
 /// Gives up at a hit, which the usual search then finds.
 std::optional<Warp> RunControl::bring_to_store(Warp lender) {
-  constexpr int kMostMoves = 16;
+  constexpr int kMostMoves = 24;
   const std::set<u64> stores = detours_.stores_for(lender);
   std::set<u64> stops = breakpoints_.addresses();
   stops.insert(stores.begin(), stores.end());
   const LaneId lane{lender.id, lender.leader()};
-  detours_.remove_ahead_of(lender);
   for (int moves = 0; !stores.empty() && moves < kMostMoves; ++moves) {
     if (stores.contains(lender.pc[lane.lane]) && lender.runs(lane.lane) &&
-        std::popcount(lender.active) >= detour::Lender::kFewestLanes)
+        std::popcount(lender.active) >= detour::Lender::kFewestLanes) {
+      detours_.remove_beside(lender);
       return lender;
+    }
     start_stepper(lane, {{}, stops, false});
-    const Stepper::Progress progress = stepper_->advance();
-    take_in_step();
-    const bool hit = holds_hit(stepper_->moved());
+    const Stepper::Progress progress = advance();
+    const bool hit = holds_hit(stepper_->moved()) || watches_.has_write();
     stepper_.reset();
     if (fault_ || hit || progress == Stepper::Progress::kExited ||
         progress == Stepper::Progress::kNeedsAll)

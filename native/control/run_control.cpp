@@ -8,7 +8,6 @@ using Progress = Stepper::Progress;
 using enum RunState::State;
 using enum RunState::Event;
 constexpr std::chrono::seconds kFaultCheckPeriod(2);
-constexpr std::chrono::milliseconds kLongestTick(50);
 
 }  // namespace
 
@@ -26,7 +25,8 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
                 hold();
                 return fault_.has_value();
               }),
-      detours_(device, program, workspace, launches_),
+      watches_(device, program, workspace),
+      detours_(device, program, workspace, launches_, watches_),
       store_checks_(program, workspace.precise_faults),
       state_(attaching ? kAttaching : kStopped),
       inline_skip_(workspace.catalog),
@@ -41,6 +41,7 @@ void RunControl::hold() {
   });
   examined_ = true;
   store_checks_.note(device_.warps());
+  watches_.arm();
   for (const Warp& warp : device_.warps()) {
     if (!warp.broken) continue;
     breakpoints_.park(warp);
@@ -59,12 +60,13 @@ void RunControl::begin_detach() {
 }
 
 bool RunControl::has_hit() {
-  if (held_ || !launch_queue_.empty()) return true;
+  if (held_ || !launch_queue_.empty() || watches_.has_write()) return true;
   return device_.suspended() && breakpoints_.hit_awaits(program_);
 }
 
 void RunControl::release() {
   breakpoints_.release();
+  watches_.release();
   program_.forget_stop();
   device_.resume();
   examined_ = false;
@@ -86,8 +88,8 @@ void RunControl::shown() {
 std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
   std::set<LiveDevice::Site> sites = launches_.sites();
   sites.merge(detours_.ambushes());
-  const std::set<LiveDevice::Site>& stores = store_checks_.sites();
-  sites.insert(stores.begin(), stores.end());
+  for (const auto* more : {&store_checks_.sites(), &watches_.stores(), &watches_.entries()})
+    sites.insert(more->begin(), more->end());
   std::set<u64> addresses = breakpoints_.addresses();
   addresses.insert(extra.begin(), extra.end());
   for (const u64 address : addresses) {
@@ -105,6 +107,11 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
 }
 
 bool RunControl::plant(const std::set<u64>& extra) {
+  arm_watches();
+  if (detours_.must_check_memory()) {
+    hold();
+    detours_.check_memory();
+  }
   const std::set<LiveDevice::Site> sites = wanted_sites(extra);
   if (detours_.any_stale(sites)) {
     hold();
@@ -130,6 +137,7 @@ bool RunControl::plant(const std::set<u64>& extra) {
 void RunControl::start_stepper(LaneId lane, Stepper::Goal goal) {
   const std::optional<Warp> warp = device_.warp(lane.warp);
   if (!warp) throw Unavailable("that thread has exited");
+  arm_watches();
   detours_.remove_ahead_of(*warp);
   stepper_.emplace(program_, device_, *warp, lane.lane, std::move(goal),
                    [this](const std::set<u64>& extra) { return plant(extra); });
@@ -144,7 +152,9 @@ void RunControl::proceed(u32 signal) {
   step_owed_ = false;
   condition_pc_.reset();
   if (state_.is(kEnding)) return queue({Cause::kKilled, signal, {}});
-  if (const std::optional<LaneId> lane = focus_.lane()) {
+  const auto stored = std::exchange(program_.stored, std::nullopt);
+  // A warp that is shown at its store has not been seen where it really is.
+  if (const auto lane = focus_.lane(); lane && (!stored || stored->first != lane->warp)) {
     // To learn of a step that another process's stop overtook, gdb sets a trap where it ended.
     if (!focus_.pretended_pc && breakpoints_.is_momentary(focus_.view()->pc()))
       return queue({Cause::kBreakpoint, Stop::kTrap, lane});
@@ -189,7 +199,7 @@ bool RunControl::pretend_step() {
     return false;
   const u64 next = pc + kInstructionSize;
   if (shown_ && (program_.flow(focus_.lane()->warp.device, pc) != sass::Flow::kNext ||
-                 breakpoints_.has(next)))
+                 breakpoints_.has(next) || !workspace_.watches.empty()))
     return false;
   focus_.pretended_pc = shown_ ? next : pc + 1;
   step_owed_ = shown_;
@@ -215,7 +225,8 @@ void RunControl::step(Range range) {
   const std::optional<LaneId> lane = focus_.lane();
   if (held_) return;
   if (!lane) return queue({});
-  if (range.empty() && pretend_step()) return;
+  if (shown_) watches_.drop_writes();  // Their threads are carried off.
+  if (leave_write(range) || (range.empty() && pretend_step())) return;
   condition_pc_.reset();
   const u64 pc = focus_.view()->pc();
   if (!range.empty()) {
@@ -272,7 +283,9 @@ Stop RunControl::deliver() {
   Stop stop = *std::exchange(held_, std::nullopt);
   condition_pc_.reset();
   mid_step_ = false;
-  if (stop.lane) {
+  if (stop.cause == Cause::kWrite) {
+    show_write(stop);
+  } else if (stop.lane) {
     focus_.select(*stop.lane);
     breakpoints_.dismiss(*stop.lane);
     LaneView& view = *focus_.view();
@@ -313,6 +326,7 @@ Stop RunControl::deliver() {
 
 void RunControl::take_in_step() {
   bool faulted = stepper_->trapped();
+  watches_.note(stepper_->moved());
   for (const Warp& warp : stepper_->moved()) {
     breakpoints_.park(warp);
     const u64 pc = warp.leader_pc();
@@ -344,9 +358,8 @@ void RunControl::finish_step(Progress progress) {
 
 void RunControl::tick_stepping() {
   ran_free_ = false;
-  const Progress progress = stepper_->advance();
-  take_in_step();
-  if (fault_) return;
+  const Progress progress = advance();
+  if (fault_ || watches_.has_write()) return;
   if (progress == Progress::kArrived || progress == Progress::kExited) return finish_step(progress);
   if (progress == Progress::kNeedsAll) {
     free_run_stops_ = stepper_->free_run_stops();
@@ -405,15 +418,16 @@ void RunControl::tick_running() {
     launch_queue_.pop_front();
     return stop_at_launch(first);
   }
+  arm_watches();
   if (!stepper_) write_detours();
-  if (fault_) return;
+  if (fault_ || watches_.has_write()) return;
   using Audience = Breakpoints::Audience;
   Audience audience = Audience::kEveryone;
   if (stepper_)
     audience = stepper_->goal().range.empty() ? Audience::kConditional : Audience::kTested;
   const Breakpoints::Search search = breakpoints_.next_hit(program_, audience);
   if (search.hit) return queue({Cause::kBreakpoint, Stop::kTrap, search.hit});
-  if (!search.finished) return;
+  if (!search.finished || !pass_stores()) return;
   plant(free_run_stops_);
   release();
   ran_free_ = true;
@@ -427,7 +441,8 @@ void RunControl::watch_launches() {
   const bool unexplained = std::ranges::any_of(breakpoints_.user_sites(), [&](const auto& site) {
     return !breakpoints_.was_reached(site.first) && !launches_.may_have_run(site.first);
   });
-  device_.announce_launches(policy.log || policy.any_breaks() || unexplained);
+  device_.announce_launches(policy.log || policy.any_breaks() || unexplained ||
+                            detours_.read_memory());
 }
 
 void RunControl::answer_events(Service service) {
@@ -452,7 +467,9 @@ std::optional<Stop> RunControl::tick(Service service) {
   if (!state_.in_transition() && (events_.awaited() || state_.moving())) watch_launches();
   if (events_.awaited()) answer_events(service);
   if (!state_.moving()) return {};
-  if (!held_ && !fault_) stepper_&& state_.is(kStepping) ? tick_stepping() : tick_running();
+  if (!held_ && !fault_ && !watches_.has_write())
+    stepper_&& state_.is(kStepping) ? tick_stepping() : tick_running();
+  if (!held_ && !fault_ && watches_.has_write()) stop_at_write();
   if (!held_ && fault_)
     queue({state_.is(kEnding) ? Cause::kKilled : Cause::kFault, fault_->signal, {}});
   if (held_ && !gated()) return deliver();

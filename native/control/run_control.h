@@ -8,6 +8,7 @@
 #include "control/stepper.h"
 #include "control/stop.h"
 #include "control/store_checks.h"
+#include "control/watches.h"
 
 namespace cudaext {
 
@@ -65,6 +66,8 @@ class RunControl {
   Detours& detours() { return detours_; }
 
  private:
+  static constexpr std::chrono::milliseconds kLongestTick{50};
+
   std::set<LiveDevice::Site> wanted_sites(const std::set<u64>& extra);
   bool plant(const std::set<u64>& extra);
   void answer_events(Service service);
@@ -76,6 +79,14 @@ class RunControl {
   void write_detours();
   bool holds_hit(const std::vector<Warp>& warps);
   std::optional<Warp> bring_to_store(Warp lender);
+  void arm_watches();
+  Stepper::Progress advance();
+  void take_in_write(const Warp& warp);
+  bool pass_stores();
+  void stop_at_write();
+  u64 shown_place(const Write& write) const;
+  void show_write(Stop& stop);
+  bool leave_write(Range range);
   void finish_step(Stepper::Progress progress);
   void take_in_step();
   void stop_at_launch(WarpId id);
@@ -89,6 +100,7 @@ class RunControl {
   Breakpoints& breakpoints_;
   Launches launches_;
   EventPump events_;
+  Watches watches_;
   Detours detours_;
   StoreChecks store_checks_;
 
@@ -112,6 +124,8 @@ class RunControl {
   std::vector<u64> owner_stack_;
   std::optional<u64> marked_;        ///< Where the launch that is held has asked for a breakpoint.
   std::optional<u64> condition_pc_;  ///< The breakpoint with a condition that was just reported.
+  std::optional<Write> write_;       ///< The one that is held, or was the last stop.
+  std::optional<LaneId> diverted_lane_;  ///< Whose step that one has interrupted.
   bool shown_ = false;
   bool step_owed_ = false;
 };

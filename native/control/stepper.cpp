@@ -47,6 +47,11 @@ Stepper::Progress Stepper::check() {
                                                                 : Progress::kMoving;
 }
 
+Stepper::Progress Stepper::record(const Warp& warp) {
+  moved_ = {warp};
+  return check();
+}
+
 Stepper::Progress Stepper::advance() {
   moved_.clear();
   sent_to_.reset();

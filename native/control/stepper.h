@@ -31,6 +31,8 @@ class Stepper {
   Progress advance();
   /// Looks at the lane after something else has moved it.
   Progress check();
+  /// Takes a warp that something else has stepped, as if an advance had.
+  Progress record(const Warp& warp);
   /// The warps that the last advance moved, as they are now.
   const std::vector<Warp>& moved() const { return moved_; }
   /// Whether the last advance executed a trap instruction.

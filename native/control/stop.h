@@ -18,6 +18,7 @@ struct Stop {
     kFailure,  ///< GPU debugging has ended.
     kKilled,   ///< The user went on from a fault.
     kDump,     ///< The user tried to run a core dump.
+    kWrite,    ///< To watched memory.
   };
   Cause cause = Cause::kNone;
   /// gdb's signal number. It stops for 0 without explanation, and decides for itself on kTrap.

@@ -1,15 +1,14 @@
 #include "control/store_checks.h"
 
+#include "query/access.h"
+
 namespace cudaext {
 namespace {
 
-std::vector<u64> stores_of(const Program& program, Module& module, const Function& function) {
+std::vector<u64> stores_of(Module& module, const Function& function) {
   std::vector<u64> found;
-  for (LinkAddress at = function.code.low; at < function.code.high; at += kInstructionSize) {
-    const auto in = program.instruction(module.origin().device, module.address_of(at));
-    const std::optional<sass::Access> access = in ? in->memory_access() : std::nullopt;
-    if (access && access->far() && access->kind != sass::Access::kLoad)
-      found.push_back(module.address_of(at));
+  for (const auto& [address, access] : accesses_in(module, function)) {
+    if (access.far() && access.kind != sass::Access::kLoad) found.push_back(address);
   }
   return found;
 }
@@ -27,7 +26,7 @@ const std::set<LiveDevice::Site>& StoreChecks::sites() {
       if (module->origin().system || !module->is_loaded(function)) continue;
       const std::pair key(module->id(), function.code.low);
       std::vector<u64>& stores = stores_[key];
-      stores = known.contains(key) ? std::move(known[key]) : stores_of(program_, *module, function);
+      stores = known.contains(key) ? std::move(known[key]) : stores_of(*module, function);
       for (const u64 address : stores) sites_.emplace(module->origin().device, address);
     }
   }

@@ -5,6 +5,7 @@
 #include "control/breakpoints.h"
 #include "control/launches.h"
 #include "control/publisher.h"
+#include "query/writes.h"
 #include "view/call_stack.h"
 
 namespace cudaext {
@@ -14,6 +15,7 @@ struct Workspace {
   Catalog catalog;
   Publisher publisher;
   Breakpoints breakpoints;
+  std::vector<Watch> watches;
   LaunchPolicy launches;
   /// Whether conditions are tested on the GPU; nothing, if where that pays.
   std::optional<bool> detours;
@@ -24,11 +26,13 @@ struct Workspace {
   bool service_requested = false;
   /// Where a launch waits for its breakpoint.
   std::optional<u64> launch_mark;
+  /// A write that waits for the same, and where that belongs.
+  std::optional<std::pair<Write, u64>> write_mark;
   /// Told, before the driver's breakpoints change, of every device and address that may have one.
   std::function<void(const std::set<std::pair<u32, u64>>&)> before_planting = [](const auto&) {};
 
   bool needs_service() {
-    return service_requested || launch_mark || !warnings.empty() || !log.empty() ||
+    return service_requested || launch_mark || write_mark || !warnings.empty() || !log.empty() ||
            publisher.has_work(catalog);
   }
   /// Has symbols made for every frame of `stack`.

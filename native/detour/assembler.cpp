@@ -56,6 +56,10 @@ Word load_local(u32 to, i64 offset, u32 size) {
       .with(73, 3, width(size));
 }
 
+Word load_global(u32 to, u32 address, u32 size) {
+  return awaited(make(0x381, to, address, 0, 0x1e'f100)).with(73, 3, width(size));
+}
+
 Word store_local(i64 offset, u32 from, u32 size) {
   return awaited_store(make(0x387, 0, sass::kStackPointer, from, 0x10'0000))
       .with(40, 24, offset)
@@ -73,12 +77,16 @@ Word add_high(u32 to, u32 a, u32 b, bool subtract) {
   return make(0x210, to, a, b, 0x7f'e4ff).with(63, 1, subtract ? 1 : 0);
 }
 
+Word add_value(u32 to, u32 a, u32 value) { return make(0x810, to, a, value, 0x7ff'e0ff); }
+
 Word multiply_add(u32 to, u32 a, u32 b, u32 c) { return make(0x224, to, a, b, 0x78e'0200 | c); }
 Word multiply_wide(u32 to, u32 a, u32 b) { return make(0x225, to, a, b, 0x78e'00ff); }
 
 Word logic(Logic how, u32 to, u32 a, u32 b) {
   return make(0x212, to, a, b, 0x78e'00ff).with(72, 8, static_cast<u64>(how));
 }
+
+Word mask(u32 to, u32 a, u32 value) { return make(0x812, to, a, value, 0x780'c0ff); }
 
 Word shift_left(u32 to, u32 low, u32 high, u32 count, bool high_half) {
   return shift(to, low, high, count, high_half).with(73, 2, 1);
@@ -96,8 +104,22 @@ Word compare_high(Compare how, u32 a, u32 b, bool is_signed) {
   return compare(how, a, b).with(68, 4, 0).with(72, 1, 1).with(73, 1, is_signed ? 1 : 0);
 }
 
+Word compare_value(u32 to, Compare how, u32 a, u32 value, bool is_signed, Predicate with,
+                   bool either) {
+  return make(0x80c, 0, a, value, 0x70'0070)
+      .with(73, 1, is_signed ? 1 : 0)
+      .with(74, 1, either ? 1 : 0)
+      .with(76, 3, static_cast<u64>(how))
+      .with(81, 3, to)
+      .with(87, 4, with.number | (with.negated ? 8 : 0));
+}
+
+Word copy_predicate(u32 to, Predicate from) {
+  return compare_value(to, Compare::kEqual, kZero, 0, false, from);
+}
+
 Word take_truth(u32 to) { return make(0x807, to, kZero, 1, 0x400'0000); }
-Word vote() { return make(0x806, kZero, 0, 0, 0x100); }
+Word vote(u32 predicate) { return make(0x806, kZero, 0, 0, 0x100).with(87, 3, predicate); }
 
 Word convert(Convert how, u32 to, u32 from) {
   if (how == Convert::kIntegerToDouble) return awaited(make(0x312, to, 0, from, 0x30'1c00));

@@ -6,6 +6,42 @@ namespace {
 using namespace agent;
 
 constexpr u32 kZero = sass::kZeroRegister;
+/// Predicates. P0 is for carries and the like.
+constexpr u32 kAll = 1, kAny = 2, kUnread = 3, kSafe = 4;
+
+/// The operands of a chain of `op` on truths.
+std::vector<Formula> terms(const Formula& truth, Op op) {
+  if (truth->op != op || !is_truth(truth)) return {truth};
+  std::vector<Formula> all = terms(truth->a, op);
+  std::ranges::copy(terms(truth->b, op), std::back_inserter(all));
+  return all;
+}
+
+/// A truth as one instruction finds it: the low half of `word` against a number.
+struct Comparison {
+  Formula word;
+  Compare how = Compare::kNotEqual;
+  u32 value = 0;
+  bool is_signed = false;
+};
+
+Comparison as_comparison(const Formula& truth) {
+  if (truth->op == kLogNot && is_narrow(truth->a)) {
+    Comparison inner = as_comparison(truth->a);
+    inner.how = static_cast<Compare>(static_cast<u8>(inner.how) ^ 7);
+    return inner;
+  }
+  if (truth->op != kEqual && truth->op != kLessSigned && truth->op != kLessUnsigned) return {truth};
+  const bool flipped = truth->a->kind == Node::kConstant;
+  const Formula &word = flipped ? truth->b : truth->a, &number = flipped ? truth->a : truth->b;
+  const bool is_signed = word->op == kExt && word->value <= 32 && truth->op != kLessUnsigned;
+  const bool fits = is_signed ? static_cast<u64>(sign_extend(number->value, 32)) == number->value
+                              : is_narrow(word) && is_narrow(number);
+  if (number->kind != Node::kConstant || !fits) return {truth};
+  const Compare less = flipped ? Compare::kGreater : Compare::kLess;
+  return {word, truth->op == kEqual ? Compare::kEqual : less, static_cast<u32>(number->value),
+          is_signed};
+}
 
 u32 pairs_needed(const Formula& formula) {
   if (!formula->a) return 1;
@@ -19,16 +55,94 @@ u32 pairs_needed(const Formula& formula) {
 /// A stack machine whose cells are pairs of registers.
 class Generator {
  public:
-  explicit Generator(Check& code) : pairs_(code.pairs), out_(code.test) {}
+  Generator(const Question& question, std::vector<u32> pairs)
+      : question_(question), pairs_(std::move(pairs)) {
+    Predicate so_far = question.guard;
+    if (so_far.number != sass::kTrue) emit({copy_predicate(kAll, std::exchange(so_far, {kAll}))});
+    for (const Formula& needed : terms(question.truth, kBitAnd)) {
+      const std::vector<Formula> choices = terms(needed, kBitOr);
+      if (choices.size() == 1) {
+        test(kAll, needed, so_far, false);
+      } else {
+        for (bool later = false; const Formula& choice : choices) {
+          test(kAny, choice, later ? Predicate{kAny} : Predicate{}, later);
+          later = true;
+        }
+        emit({copy_predicate(kAll, {kAny}).when(so_far.number, so_far.negated)});
+      }
+      so_far = {kAll};
+    }
+    emit({vote(kAll)});
+  }
+
+  const std::vector<Word>& code() const { return out_; }
+  size_t cells_used() const { return used_; }
+
+ private:
+  void emit(std::initializer_list<Word> words) { out_.insert(out_.end(), words); }
+
+  u32 registers_at(size_t cell) {
+    if (cell >= pairs_.size()) throw Unavailable("the kernel has too few registers to lend");
+    used_ = std::max(used_, cell + 1);
+    return pairs_[cell];
+  }
+
+  void test(u32 to, const Formula& truth, Predicate with, bool either) {
+    const Comparison it = as_comparison(truth);
+    emit({compare_value(to, it.how, low_half(it.word), it.value, it.is_signed, with, either)});
+  }
+
+  /// Returns the register that has it.
+  u32 low_half(const Formula& formula) {
+    const u32 to = registers_at(0);
+    const Node& it = *formula;
+    const auto made = [&](Word word) { return emit({word}), to; };
+    if (it.kind == Node::kRegister && std::ranges::count(pairs_, it.value / 2 * 2) == 0)
+      return it.value;
+    if (!it.a && it.kind != Node::kConstant) return made(input(it, to));
+    if (it.kind == Node::kPair || ((it.op == kExt || it.op == kZeroExt) && it.value >= 32))
+      return low_half(it.a);
+    if (it.op == kZeroExt) return made(mask(to, low_half(it.a), (1U << it.value) - 1));
+    if (it.b && it.b->kind == Node::kConstant) {
+      const auto value = static_cast<u32>(it.b->value);
+      if (it.op == kBitAnd) return made(mask(to, low_half(it.a), value));
+      if (it.op == kAdd) return made(add_value(to, low_half(it.a), value));
+      if (it.op == kLsh && value < 32)
+        return made(shift_left(to, low_half(it.a), kZero, value, false));
+      if (it.op == kRshUnsigned && value < 32 && is_narrow(it.a))
+        return made(shift_right(to, low_half(it.a), kZero, value, false, false));
+    }
+    compute(formula, 0);
+    return to;
+  }
+
+  void load(u32 r, u32 size) {
+    const Predicate holds{0}, never{sass::kTrue, true};
+    emit({copy_predicate(kSafe, never)});
+    for (const Range range : question_.readable) {
+      emit({compare_value(0, Compare::kEqual, r + 1, range.low >> 32, false),
+            compare_value(0, Compare::kNotLess, r, range.low, false, holds),
+            compare_value(0, Compare::kNotGreater, r, range.high - 1, false, holds),
+            copy_predicate(kSafe, {}).when(0)});
+    }
+    emit({mask(kZero, r, size - 1), copy_predicate(kSafe, never).when(0),
+          load_global(r, r, size).when(kSafe), copy_predicate(kUnread, {}).when(kSafe, true)});
+    if (size < 8) emit({move(r + 1, kZero)});
+  }
 
   void compute(const Formula& formula, size_t cell) {
-    const u32 to = pairs_[cell];
+    const u32 to = registers_at(cell);
+    if (formula->kind == Node::kOrUnread) {
+      emit({copy_predicate(kUnread, {sass::kTrue, true})});
+      compute(formula->a, cell);
+      return emit({move_value(to, 1).when(kUnread)});
+    }
     if (formula->kind == Node::kConstant)
       return emit({move_value(to, formula->value), move_value(to + 1, formula->value >> 32)});
     if (!formula->a) return emit({input(*formula, to), move(to + 1, kZero)});
     if (!formula->b || (formula->op >= kLsh && formula->op <= kRshUnsigned)) {
       compute(formula->a, cell);
-      return in_place(*formula, to);
+      return formula->kind == Node::kLoad ? load(to, formula->size) : in_place(*formula, to);
     }
     const bool swapped = pairs_needed(formula->b) > pairs_needed(formula->a);
     compute(swapped ? formula->b : formula->a, cell);
@@ -36,9 +150,6 @@ class Generator {
     const u32 other = pairs_[cell + 1];
     combine(*formula, to, swapped ? other : to, swapped ? to : other);
   }
-
- private:
-  void emit(std::initializer_list<Word> words) { out_.insert(out_.end(), words); }
 
   Word input(const Node& leaf, u32 to) const {
     const auto number = static_cast<u32>(leaf.value);
@@ -115,16 +226,22 @@ class Generator {
     take(to);
   }
 
-  const std::vector<u32>& pairs_;
-  std::vector<Word>& out_;
+  const Question& question_;
+  std::vector<u32> pairs_;
+  std::vector<Word> out_;
+  size_t used_ = 0;
 };
 
 }  // namespace
 
-Check generate(const Formula& truth, const std::vector<u32>& spare) {
-  const u32 needed = pairs_needed(truth);
-  if (needed > spare.size()) throw Unavailable("the kernel has too few registers to lend");
-  Check code{{spare.begin(), spare.begin() + needed}};
+Check generate(const Question& question, std::vector<u32> spare) {
+  const std::set<u32> read = registers_of(question.truth);
+  std::stable_partition(spare.begin(), spare.end(), [&](u32 first) {
+    return !read.contains(first) && !read.contains(first + 1);
+  });
+  spare.resize(Generator(question, spare).cells_used());
+  Check code{spare};
+  code.test = Generator(question, spare).code();
   const u32 first = code.pairs.front();
   code.restore = {load_local(first, code.predicates_offset(), 4), restore_predicates(first)};
   for (i64 offset = 0; const u32 pair : code.pairs) {
@@ -133,18 +250,14 @@ Check generate(const Formula& truth, const std::vector<u32>& spare) {
   }
   code.save.push_back(save_predicates(first));
   code.save.push_back(store_local(code.predicates_offset(), first, 4));
-  Generator(code).compute(truth, 0);
-  code.test.push_back(compare(Compare::kNotEqual, first, kZero));
-  code.test.push_back(vote());
   return code;
 }
 
 std::set<u32> registers_of(const Formula& formula) {
   std::set<u32> found;
-  if (formula->kind == Node::kRegister) found.insert(formula->value);
-  for (const Formula& part : {formula->a, formula->b}) {
-    if (part) found.merge(registers_of(part));
-  }
+  each_node(formula, [&](const Node& node) {
+    if (node.kind == Node::kRegister) found.insert(node.value);
+  });
   return found;
 }
 

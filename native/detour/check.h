@@ -7,7 +7,15 @@
 
 namespace cudaext::detour {
 
-/// Instructions that leave a formula's truth for the whole warp in P0.
+/// What a stub tests.
+struct Question {
+  Formula truth;
+  Predicate guard;  ///< Only the lanes in which this holds count.
+  /// The global memory that it may load from. No range crosses a multiple of 4 GB.
+  std::vector<Range> readable;
+};
+
+/// Instructions that leave in P0 whether any lane of the warp answers yes.
 ///
 /// They first put the pairs of registers that they use below the stack pointer, the Nth at
 /// -8 * (N + 1), and the predicates below those.
@@ -22,7 +30,7 @@ struct Check {
 
 /// `spare` are the first registers of the pairs that may be borrowed. Throws Unavailable if they
 /// are too few.
-Check generate(const Formula& truth, const std::vector<u32>& spare);
+Check generate(const Question& question, std::vector<u32> spare);
 
 /// The general registers that a formula reads.
 std::set<u32> registers_of(const Formula& formula);

@@ -15,6 +15,7 @@ Formula node(Node made) {
   for (const Formula& part : {made.a, made.b}) {
     if (!part) continue;
     made.known &= part->known;
+    made.doubtful |= part->doubtful && made.kind != Node::kOrUnread;
     made.nodes += part->nodes;
   }
   return made.nodes > kMostNodes ? unknown() : std::make_shared<Node>(std::move(made));
@@ -50,6 +51,15 @@ Formula simplified(Op op, const Formula& a, u64 b) {
 }
 
 Formula unary_node(Op op, const Formula& a) {
+  // These need no conversion, which a stub does not have for halves.
+  if (among(op, {kIsNan, kIsInf}) && among(a->op, {kFromFloat, kFromHalf})) {
+    const bool half = a->op == kFromHalf;
+    const Formula infinity = constant(half ? 0x7c00 : 0x7f80'0000);
+    const Formula magnitude = operate(kBitAnd, a->a, constant(half ? 0x7fff : 0x7fff'ffff));
+    return op == kIsNan ? raw(kLessUnsigned, infinity, magnitude)
+                        : raw(kEqual, magnitude, infinity);
+  }
+  if (op == kFromHalf) return node({.kind = Node::kApply, .op = op, .a = a, .known = false});
   if (op == kLogNot && a->op == kLogNot && is_truth(a->a)) return a->a;
   if (op == kBitNot) return raw(kBitXor, a, constant(~u64{0}));
   if (op == kFromBfloat) return raw(kFromFloat, operate(kLsh, a, constant(16)));
@@ -73,6 +83,10 @@ Formula leaf(Node::Kind kind, u64 value, u32 size) {
 
 Formula pair(const Formula& low, const Formula& high) {
   return node({.kind = Node::kPair, .a = low, .b = high});
+}
+
+Formula load(const Formula& address, u32 size) {
+  return node({.kind = Node::kLoad, .size = size, .a = address, .doubtful = true});
 }
 
 Formula operate(Op op, const Formula& a, const Formula& b) {
@@ -101,13 +115,17 @@ Formula extend(Op op, const Formula& a, u32 bits) {
 }
 
 Formula may_be(const Formula& value, bool wanted) {
-  if (value->known) {
+  const auto exactly = [&] {
     return !wanted           ? operate(kLogNot, value)
            : is_truth(value) ? value
                              : operate(kLogNot, operate(kLogNot, value));
-  }
+  };
+  if (value->known && !value->doubtful) return exactly();
   if (value->op == kLogNot) return may_be(value->a, !wanted);
-  if (!among(value->op, {kBitAnd, kBitOr}) || !is_truth(value)) return constant(1);
+  if (!among(value->op, {kBitAnd, kBitOr}) || !is_truth(value)) {
+    const Formula found = value->known ? node({.kind = Node::kOrUnread, .a = exactly()}) : value;
+    return found->known ? found : constant(1);
+  }
   return operate((value->op == kBitAnd) == wanted ? kBitAnd : kBitOr, may_be(value->a, wanted),
                  may_be(value->b, wanted));
 }
@@ -118,6 +136,7 @@ bool is_constant(const Formula& formula, u64 value) {
 
 bool is_truth(const Formula& formula) {
   if (formula->kind == Node::kConstant) return formula->value <= 1;
+  if (formula->kind == Node::kOrUnread) return true;
   if (among(formula->op, {kBitAnd, kBitOr})) return is_truth(formula->a) && is_truth(formula->b);
   return among(formula->op,
                {kLogNot, kEqual, kLessSigned, kLessUnsigned, kIsNan, kFloatLess, kFloatEqual});
@@ -126,7 +145,17 @@ bool is_truth(const Formula& formula) {
 bool is_narrow(const Formula& formula) {
   if (formula->kind == Node::kConstant) return formula->value >> 32 == 0;
   if (formula->kind >= Node::kRegister && formula->kind <= Node::kLocal) return true;
+  if (formula->kind == Node::kLoad) return formula->size <= 4;
+  if (formula->op == kBitAnd) return is_narrow(formula->a) || is_narrow(formula->b);
+  if (formula->op == kRshUnsigned) return is_narrow(formula->a);
   return is_truth(formula) || (formula->op == kZeroExt && formula->value <= 32);
+}
+
+void each_node(const Formula& formula, const std::function<void(const Node&)>& visit) {
+  visit(*formula);
+  for (const Formula& part : {formula->a, formula->b}) {
+    if (part) each_node(part, visit);
+  }
 }
 
 }  // namespace cudaext::detour

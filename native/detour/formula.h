@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "view/agent_ops.h"
@@ -20,9 +21,11 @@ struct Node {
     kUniform,
     kSpecial,
     kParameter,
-    kLocal,  ///< Of `size` bytes, at an offset from the stack pointer.
-    kPair,   ///< Of the low halves of `a` and `b`.
-    kApply,  ///< `op` of `a`, and of `b` if it takes two. An extension is of `value` bits.
+    kLocal,     ///< Of `size` bytes, at an offset from the stack pointer.
+    kLoad,      ///< `size` bytes at the global address `a`, if that is sure to be mapped.
+    kOrUnread,  ///< The truth `a`, or 1 if one of its loads was not made.
+    kPair,      ///< Of the low halves of `a` and `b`.
+    kApply,     ///< `op` of `a`, and of `b` if it takes two. An extension is of `value` bits.
   } kind = kConstant;
   u64 value = 0;
   u32 size = 0;
@@ -30,6 +33,8 @@ struct Node {
   Formula a, b;
   /// Whether a stub can compute it.
   bool known = true;
+  /// Whether it has a load that may not be made.
+  bool doubtful = false;
   u32 nodes = 1;
 };
 
@@ -37,6 +42,7 @@ Formula constant(u64 value);
 Formula unknown();
 Formula leaf(Node::Kind kind, u64 value, u32 size = 4);
 Formula pair(const Formula& low, const Formula& high);
+Formula load(const Formula& address, u32 size);
 /// These fold constants, and give an unknown for what a stub has no instructions for.
 Formula operate(agent::Op op, const Formula& a, const Formula& b = {});
 Formula extend(agent::Op op, const Formula& a, u32 bits);
@@ -48,5 +54,6 @@ bool is_constant(const Formula& formula, u64 value);
 bool is_truth(const Formula& formula);
 /// Whether it is the same as its low half, zero-extended.
 bool is_narrow(const Formula& formula);
+void each_node(const Formula& formula, const std::function<void(const Node&)>& visit);
 
 }  // namespace cudaext::detour

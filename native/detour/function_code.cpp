@@ -8,7 +8,7 @@ namespace {
 using sass::File;
 using sass::Flow;
 
-constexpr u32 kEndCollective = 0x11b, kBsync = 0x141, kFirstSlow = 0x100;
+constexpr u32 kNop = 0x118, kEndCollective = 0x11b, kBsync = 0x141, kFirstSlow = 0x100;
 constexpr u64 kLongestCollective = 8 * kInstructionSize, kLongestFlight = 256 * kInstructionSize;
 
 /// The registers that it writes; none, if that is not known.
@@ -22,15 +22,48 @@ std::vector<u32> written(const sass::Instruction& in) {
   return found;
 }
 
+/// Also true if that is not known.
+bool needs_whole_warp(const sass::Instruction& in) {
+  constexpr u32 kVote = 0x006, kShuffle = 0x189, kMatch = 0x1a1;
+  return sass::among(in.operation(), {kVote, kShuffle, kMatch}) ||
+         may_write(in, File::kUniform, in.destination()) ||
+         may_write(in, File::kUniformPredicate, in.bits(81, 3));
+}
+
+/// They follow a branch to itself.
+Range padding_of(const Program& program, const CodePlace& place) {
+  const u32 section = section_of(place.link);
+  const u64 end = place.module->address_of(link_address(section, 0)) +
+                  place.module->cubin().code(section).size();
+  for (u64 pc = end - kInstructionSize;; pc -= kInstructionSize) {
+    const auto in = program.instruction(place.module->origin().device, pc);
+    if (in && in->operation() == kNop) continue;
+    const bool spins =
+        in && in->flow() == Flow::kBranch && in->unconditional() && in->target(pc) == pc;
+    return spins ? Range{pc + kInstructionSize, end} : Range{};
+  }
+}
+
 }  // namespace
 
 FunctionCode::FunctionCode(const Program& program, const CodePlace& place)
     : range_{place.module->address_of(place.function->code.low),
              place.module->address_of(place.function->code.high)},
+      padding_(padding_of(program, place)),
       optimised_(place.module->level() != DebugLevel::kFull) {
   const Bytes bytes = program.code(place);
   for (Reader in(bytes, "a function"); in.left() >= kInstructionSize;)
     code_.emplace_back(in, place.module->architecture());
+}
+
+bool FunctionCode::can_end_apart(u64 address) const {
+  for (u64 pc = address; pc < range_.high; pc += kInstructionSize) {
+    const sass::Instruction& in = at(pc);
+    const bool ahead = in.flow() == Flow::kBranch && in.target(pc) >= address;
+    if ((in.flow() != Flow::kNext && in.flow() != Flow::kExit && !ahead) || needs_whole_warp(in))
+      return false;
+  }
+  return true;
 }
 
 bool FunctionCode::can_displace(u64 address) const {
@@ -40,8 +73,9 @@ bool FunctionCode::can_displace(u64 address) const {
   }
   const sass::Instruction& in = at(address);
   if (in.flow() == Flow::kBranch || in.flow() == Flow::kExit) return true;
-  // Lanes that meet at two copies of it stay apart, which only optimised code minds.
-  if (in.operation() == kBsync) return !optimised_;
+  // While its detour comes or goes, lanes can meet at two copies of it. They then stay apart, which
+  // only optimised code minds.
+  if (in.operation() == kBsync) return !optimised_ || can_end_apart(address);
   return in.operation() < 0x140 || (in.operation() >= 0x160 && in.flow() == Flow::kNext);
 }
 

@@ -13,6 +13,8 @@ class FunctionCode {
   FunctionCode(const Program& program, const CodePlace& place);
 
   Range range() const { return range_; }
+  /// The NOPs that nothing runs, at the end of its section. Its callees can lie between.
+  Range padding() const { return padding_; }
   const sass::Instruction& at(u64 address) const {
     return code_.at((address - range_.low) / kInstructionSize);
   }
@@ -25,7 +27,10 @@ class FunctionCode {
   bool uses_warpgroups() const;
 
  private:
-  Range range_;
+  /// Whether each lane can go from there to its exit without the others.
+  bool can_end_apart(u64 address) const;
+
+  Range range_, padding_;
   bool optimised_;
   std::vector<sass::Instruction> code_;
 };

@@ -8,19 +8,9 @@ namespace {
 using sass::Flow;
 using enum RegisterFile;
 
-constexpr u32 kNop = 0x118;
 constexpr u64 kLoopSize = 3 * kInstructionSize;
 /// The loop's registers.
 constexpr u32 kAddress = 2, kData = 4;
-
-/// Whether it ends with the branch to itself and the NOPs that nothing runs.
-bool has_padding(const FunctionCode& code) {
-  u64 pc = code.range().high - kInstructionSize;
-  while (pc > code.range().low && code.at(pc).operation() == kNop) pc -= kInstructionSize;
-  return code.range().high - pc > kLoopSize + kInstructionSize &&
-         code.at(pc).flow() == Flow::kBranch && code.at(pc).unconditional() &&
-         code.at(pc).target(pc) == pc;
-}
 
 [[noreturn]] void lose() {
   throw DriverError(
@@ -33,8 +23,11 @@ bool has_padding(const FunctionCode& code) {
 
 std::set<u64> Lender::stores(const FunctionCode& code) {
   std::set<u64> found;
-  if (!has_padding(code) || code.registers() < kData + 2 || code.uses_warpgroups()) return found;
-  for (u64 pc = code.range().low; pc + kLoopSize < code.range().high; pc += kInstructionSize) {
+  if (code.padding().high - code.padding().low <= kLoopSize || code.registers() < kData + 2 ||
+      code.uses_warpgroups())
+    return found;
+  for (u64 pc = code.range().low; pc + kInstructionSize < code.range().high;
+       pc += kInstructionSize) {
     const sass::Instruction& in = code.at(pc);
     const std::optional<sass::Access> access = in.memory_access();
     if (!access || access->kind != sass::Access::kStore || !access->wide_base || access->uniform ||
@@ -56,7 +49,7 @@ Lender::Lender(LiveDevice& device, const FunctionCode& code, const Warp& warp)
       warp_(warp),
       lanes_(bits_of(warp.active)),
       store_(warp.leader_pc()),
-      loop_(code.range().high - kLoopSize),
+      loop_(code.padding().high - kLoopSize),
       instruction_(code.at(store_)),
       access_(instruction_.memory_access().value_or(sass::Access{})),
       exits_next_(code.at(store_ + kInstructionSize).flow() == Flow::kExit),

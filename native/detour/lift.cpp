@@ -16,8 +16,8 @@ constexpr u32 kThreadIndex = 0x21, kBlockIndex = 0x25;
 /// Runs bytecode on formulas, down both arms of each branch that depends on the thread.
 class Lifter {
  public:
-  explicit Lifter(const CodePlace& place)
-      : place_(place), row_(place.module->unwind_row(place.link)) {}
+  Lifter(const CodePlace& place, const Inputs& inputs)
+      : place_(place), inputs_(inputs), row_(place.module->unwind_row(place.link)) {}
 
   Formula run(Reader code, Stack stack) try {
     while (--budget_ > 0) {
@@ -104,7 +104,10 @@ class Lifter {
   Formula load(const Formula& address, u32 size) const {
     const u64 at = address->value;
     const bool framed = address->kind == Node::kFrame;
-    if ((!framed && address->kind != Node::kConstant) || at % size != 0) return unknown();
+    if (!framed && address->kind != Node::kConstant)
+      return inputs_.global_memory ? detour::load(address, size) : unknown();
+    if (!framed && at == host::kNewValue && inputs_.new_value) return inputs_.new_value;
+    if (at % size != 0) return unknown();
     if (framed && at + size > static_cast<u64>(row_->cfa_offset)) return unknown();
     const auto word = [&](u64 offset) {
       return framed ? leaf(Node::kLocal, offset) : word_at(offset);
@@ -168,18 +171,21 @@ class Lifter {
   }
 
   CodePlace place_;
+  const Inputs& inputs_;
   const UnwindRow* row_;
   int budget_ = kMostSteps;
 };
 
 }  // namespace
 
-Lifted lift(std::span<const Bytes> conditions, const CodePlace& place) {
-  Lifter lifter(place);
+Lifted lift(std::span<const Bytes> conditions, const CodePlace& place, const Inputs& inputs) {
+  Lifter lifter(place, inputs);
   Formula any = constant(conditions.empty() ? 1 : 0);
   for (const Bytes& code : conditions)
     any = may_be(operate(kBitOr, any, lifter.run({code, "bytecode"}, {})), true);
-  return {any, lifter.whole};
+  Lifted found{any, lifter.whole};
+  each_node(any, [&](const Node& node) { found.loads |= node.kind == Node::kLoad; });
+  return found;
 }
 
 }  // namespace cudaext::detour

@@ -15,7 +15,7 @@ std::vector<u32> spare_pairs(const FunctionCode& code, const std::set<u32>& busy
 
 }  // namespace
 
-Stub::Stub(const FunctionCode& code, u64 site, const Formula& truth,
+Stub::Stub(const FunctionCode& code, u64 site, const Question& question,
            const std::function<bool(u64)>& taken)
     : code_(code), site_(site) {
   if (site < code.range().low + kInstructionSize)
@@ -23,11 +23,11 @@ Stub::Stub(const FunctionCode& code, u64 site, const Formula& truth,
   if (code.uses_warpgroups()) throw Unavailable("its kernel's tensor cores use registers unseen");
   if (!code.can_displace(site)) throw Unavailable("its instruction cannot be moved");
   const std::set<u32> busy = code.in_flight(site);
-  for (const u32 number : registers_of(truth)) {
+  for (const u32 number : registers_of(question.truth)) {
     if (busy.contains(number)) throw Unavailable("one of its values is still being loaded there");
   }
   if (busy.contains(sass::kStackPointer)) throw Unavailable("the stack is not yet set up there");
-  check_ = generate(truth, spare_pairs(code, busy));
+  check_ = generate(question, spare_pairs(code, busy));
   const u64 before = site - kInstructionSize;
   falls_in_ = code.can_displace(before) && !taken(before);
   for (u64 pc = code.range().low; pc < code.range().high; pc += kInstructionSize) {
@@ -35,7 +35,6 @@ Stub::Stub(const FunctionCode& code, u64 site, const Formula& truth,
     if (pc != before && in.flow() == Flow::kBranch && in.target(pc) == site && !taken(pc))
       branches_.insert(pc);
   }
-  if (diverted().empty()) throw Unavailable("the instruction before it cannot be moved");
 }
 
 std::set<u64> Stub::diverted() const {
@@ -44,9 +43,10 @@ std::set<u64> Stub::diverted() const {
   return all;
 }
 
-Stub::Placed Stub::at(u64 address) const {
+Stub::Placed Stub::at(u64 address, u64 onward) const {
   Placed out;
   const u64 start = address, test = start + (falls_in_ ? kInstructionSize : 0);
+  out.test = test;
   const auto put = [&](Word word, StandIn meaning) {
     out.words[address] = word;
     out.stand_ins[address] = std::move(meaning);
@@ -75,7 +75,7 @@ Stub::Placed Stub::at(u64 address) const {
   put(branch(address, address + (check_.restore.size() + 3) * kInstructionSize).when(0), all);
   put_all(check_.restore, all);
   displace(site_);
-  put(branch(address, site_ + kInstructionSize), {site_ + kInstructionSize});
+  put(branch(address, onward), {site_ + kInstructionSize});
   put_all(check_.restore, all);
   put(branch(address, site_), before);
   return out;

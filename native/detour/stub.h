@@ -15,15 +15,17 @@ namespace cudaext::detour {
 class Stub {
  public:
   /// `taken` tells of instructions that must be left alone. Throws Unavailable, with the reason.
-  Stub(const FunctionCode& code, u64 site, const Formula& truth,
+  Stub(const FunctionCode& code, u64 site, const Question& question,
        const std::function<bool(u64)>& taken);
 
   struct Placed {
     std::map<u64, Word> words;  ///< Its own, and those that divert the program's code.
     std::map<u64, StandIn> stand_ins;
+    u64 test = 0;  ///< Where to enter it in place of the site.
   };
-  Placed at(u64 address) const;
-  u64 size() const { return at(0).stand_ins.size() * kInstructionSize; }
+  /// `onward` is the next instruction, or the `test` of its stub.
+  Placed at(u64 address, u64 onward) const;
+  u64 size() const { return at(0, 0).stand_ins.size() * kInstructionSize; }
   /// The bytes that it uses below the stack pointer.
   u64 stack() const { return -check_.predicates_offset(); }
   std::set<u64> diverted() const;

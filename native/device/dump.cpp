@@ -139,6 +139,7 @@ void Dump::read_device(Row row, u32 device) {
   each_row<CudbgSmTableEntry>(child(row, CUDBG_SHT_SM_TABLE), 8, [&](const auto& sm, Row at) {
     if (sm.exception != 0) {
       faults_.push_back({device, sm.smId, sm.exception, {}});
+      fault_rows_.push_back(at);
       if (sm.errorPCValid != 0) faults_.back().pc = sm.errorPC;
     }
     read_sm(at, device, sm.smId);

@@ -39,6 +39,7 @@ class Dump final : public Device {
   std::vector<u64> launch_stack(const Grid& grid) override;
 
  private:
+  friend class DumpEditor;
   using Section = Elf64_Shdr;
   /// A row of a table. Sections name the row they belong to by sh_link and sh_info.
   struct Row {
@@ -91,6 +92,7 @@ class Dump final : public Device {
   std::vector<Warp> warps_;
   std::map<WarpId, WarpEntry> warp_entries_;
   std::vector<SmFault> faults_;
+  std::vector<Row> fault_rows_;
 };
 
 }  // namespace cudaext

@@ -341,6 +341,7 @@ void LiveDevice::write_dump(const std::string& path) {
     throw AccessFailed(std::string("the CUDA driver could not write the dump (") +
                        cudbgGetErrorString(result) + "); check the free space");
   }
+  if (!overlay_.empty()) hide_detours_in(path);
 }
 
 }  // namespace cudaext

@@ -85,12 +85,15 @@ class LiveDevice final : public Device {
   bool in_detour(const Warp& warp) const;
   /// The highest address in `range` that a thread in such code may yet run.
   std::optional<u64> last_in_detour(u32 device, Range range);
-  bool any_in_detour() { return warps(), !detoured_.empty(); }
+
+  /// Whether the address is in an allocation on a GPU, and so all of its page is mapped.
+  bool is_allocated(u64 address);
 
   void write_dump(const std::string& path);
 
  private:
   void hide_detours(Warp& warp);
+  void hide_detours_in(const std::string& dump_path);
   /// Where a detour has put a register's value, if it has.
   std::optional<u64> saved_at(LaneId lane, RegisterFile file, u32 number);
   void remember_parked(Warp& warp);

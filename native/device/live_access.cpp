@@ -180,6 +180,11 @@ bool LiveDevice::reads_global(u64 address) try {
   return false;
 }
 
+bool LiveDevice::is_allocated(u64 address) {
+  u8 byte = 0;
+  return api_.attempt(API(readGlobalMemory), address, &byte, 1) == CUDBG_SUCCESS;
+}
+
 Presence LiveDevice::presence(LaneId id, Space space, u64 address) try {
   try {
     read_value<u8>(id, space, address);

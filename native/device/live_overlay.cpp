@@ -1,3 +1,4 @@
+#include "device/dump_editor.h"
 #include "device/live.h"
 #include "sass/instruction.h"
 
@@ -32,6 +33,26 @@ void LiveDevice::hide_detours(Warp& warp) {
   }
   const auto faulted = overlay_.find({warp.id.device, warp.error_pc.value_or(0)});
   if (faulted != overlay_.end()) warp.error_pc = faulted->second.pc;
+}
+
+void LiveDevice::hide_detours_in(const std::string& dump_path) {
+  DumpEditor dump(dump_path);
+  dump.move_faults([&](u32 device, u64 pc) {
+    const auto found = overlay_.find({device, pc});
+    return found == overlay_.end() ? pc : found->second.pc;
+  });
+  warps();
+  for (const auto& [lane, pc] : detoured_) {
+    const StandIn& meaning = overlay_.at({lane.warp.device, pc});
+    const auto restore = [&, lane = lane](RegisterFile file, u32 first, u32 count) {
+      for (u32 number = first; number < first + count; ++number)
+        dump.set_register(lane, file, number, read_register(lane, file, number));
+    };
+    dump.move_lane(lane, meaning.pc);
+    for (const u32 pair : meaning.saved) restore(RegisterFile::kGeneral, pair, 2);
+    restore(RegisterFile::kPredicate, 0, meaning.predicates_saved ? sass::kTrue : 0);
+  }
+  dump.save();
 }
 
 bool LiveDevice::in_detour(const Warp& warp) const {

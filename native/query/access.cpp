@@ -4,6 +4,17 @@ namespace cudaext {
 
 using enum RegisterFile;
 
+std::map<u64, sass::Access> accesses_in(Module& module, const Function& function) {
+  std::map<u64, sass::Access> found;
+  Reader code(module.cubin().code(section_of(function.code.low)), "a function");
+  code.seek(static_cast<u32>(function.code.low));
+  for (LinkAddress at = function.code.low; at < function.code.high; at += kInstructionSize) {
+    if (const auto access = sass::Instruction(code, module.architecture()).memory_access())
+      found.emplace(module.address_of(at), *access);
+  }
+  return found;
+}
+
 std::optional<u64> address_ahead(Device& device, LaneId lane, const sass::Instruction& in) {
   const sass::Access access = in.memory_access().value_or(sass::Access{});
   const auto read = [&](RegisterFile file, u32 number, bool wide) -> u64 {

@@ -1,9 +1,11 @@
 #pragma once
 
-#include "device/device.h"
-#include "sass/instruction.h"
+#include "view/program.h"
 
 namespace cudaext {
+
+/// A loaded function's loads, stores and atomics, by address.
+std::map<u64, sass::Access> accesses_in(Module& module, const Function& function);
 
 /// The address, in its own space, that a lane which is about to run `in` will access. Nothing if
 /// the guard spares that lane. `in` is a memory access.

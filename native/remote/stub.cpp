@@ -268,13 +268,16 @@ void Stub::report(Stop stop) {
     said.cause = stop.cause;
     untaken_ = stop;
   }
-  if (stop.signal == 0 && (stop.cause == Cause::kLaunch || stop.cause == Cause::kExited))
+  if (stop.signal == 0 &&
+      (stop.cause == Cause::kLaunch || stop.cause == Cause::kExited || stop.cause == Cause::kWrite))
     unseen_ = stop;
   if (stop.cause == Cause::kKilled) {
     end_process();
     said.stops.emplace_back(0, "X" + two_digits(stop.signal) + ";process:" + to_hex(said.pid));
   } else {
-    queue_stop(kFocusThread, stop.signal, stop.cause == Cause::kBreakpoint ? "swbreak:;" : "");
+    const bool hit =
+        stop.cause == Cause::kBreakpoint || (stop.cause == Cause::kWrite && stop.signal != 0);
+    queue_stop(kFocusThread, stop.signal, hit ? "swbreak:;" : "");
   }
 }
 

@@ -32,6 +32,10 @@ void set_breakpoints(Engine& engine, const std::map<u64, std::pair<bool, Bytes>>
   engine.workspace.publisher.set_interest(interest, engine.workspace.catalog);
 }
 
+void set_watches(Engine& engine, const std::vector<Watch>& watches) {
+  engine.workspace.watches = watches;
+}
+
 void open_dump(Engine& engine, const string& path) { engine.open_dump(open_file(path)); }
 
 void rehearse(Engine& engine, const DriverInProcess& library) try {
@@ -95,7 +99,7 @@ void refresh_source(Engine& engine, const string& path) {
 
 std::pair<string, bool> shown(Engine& engine, bool on_gpu, bool interrupted) {
   static constexpr std::array kCauses = {"none",  "step",    "breakpoint", "launch", "exited",
-                                         "fault", "failure", "killed",     "dump"};
+                                         "fault", "failure", "killed",     "dump",   "write"};
   engine.stub.overtake_service();
   engine.workspace.publisher.retry();
   if (engine.control() != nullptr && !engine.stub.focus_runs()) {
@@ -137,6 +141,7 @@ Work work(Engine& engine, bool for_focus) {
     work.files = workspace.publisher.take_files();
   }
   work.launch_mark = std::exchange(workspace.launch_mark, {});
+  work.write_mark = std::exchange(workspace.write_mark, {});
   work.warnings = std::exchange(workspace.warnings, {});
   work.log = std::exchange(workspace.log, {});
   return work;
@@ -150,11 +155,6 @@ string publish(Engine& engine, u32 module, const string& path,
 void write_dump(Engine& engine, const string& path) {
   engine.target().stopped();
   engine.target().live().write_dump(path);
-  if (engine.target().live().any_in_detour()) {
-    engine.workspace.warnings.emplace_back(
-        "Some threads are testing a breakpoint's condition, and have no frames in that dump. "
-        "\"set cuda detours off\" before \"run\" avoids that.");
-  }
 }
 
 }  // namespace cudaext::requests

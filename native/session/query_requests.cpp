@@ -153,6 +153,11 @@ std::pair<bool, string> site_detour(Engine& engine, u64 address) {
   return {detours.has_filtered(address), detours.describe(address)};
 }
 
+std::map<string, u32> watched_stores(Engine& engine) {
+  engine.target().live();
+  return engine.control()->detours().describe_stores();
+}
+
 std::optional<PlaceRow> place(Engine& engine, u64 address) {
   return describe_place(engine.place(address));
 }

@@ -15,6 +15,7 @@ using RunRow = std::tuple<u32, i64, u64, u32, u32, std::optional<Bytes>>;
 void configure(Engine& engine, const Wishes& wishes);
 void set_breakpoints(Engine& engine, const std::map<u64, std::pair<bool, Bytes>>& sites,
                      const Interest& interest);
+void set_watches(Engine& engine, const std::vector<Watch>& watches);
 void open_dump(Engine& engine, const string& path);
 void rehearse(Engine& engine, const DriverInProcess& library);
 void start(Engine& engine);
@@ -63,6 +64,7 @@ Bytes read_global(Engine& engine, u64 address, u64 size);
 std::vector<std::optional<u32>> registers(Engine& engine, u64 record, u32 file);
 std::pair<bool, u64> site_history(Engine& engine, u64 address);
 std::pair<bool, string> site_detour(Engine& engine, u64 address);
+std::map<string, u32> watched_stores(Engine& engine);
 std::optional<PlaceRow> place(Engine& engine, u64 address);
 std::pair<std::vector<string>, u32> ptx(Engine& engine, u64 address);
 Bytes code(Engine& engine, u64 address);
@@ -81,12 +83,12 @@ void for_each(Visit visit) {
 #define NOTICE(name) visit(#name, &(name), Kind::kNotice)
 #define QUESTION(name) visit(#name, &(name), Kind::kQuestion)
   NOTICE(configure), NOTICE(set_breakpoints), NOTICE(rehearse), NOTICE(pause);
-  NOTICE(finish_inlined);
+  NOTICE(finish_inlined), NOTICE(set_watches);
   NOTICE(request_service), NOTICE(break_at_next_launch), NOTICE(refresh_source);
   QUESTION(open_dump), QUESTION(start), QUESTION(begin_attach), QUESTION(begin_detach);
   QUESTION(next_errand), QUESTION(present), QUESTION(close_target), QUESTION(shown);
   QUESTION(final_fault), QUESTION(stop_waiting), QUESTION(select), QUESTION(work);
-  QUESTION(publish), QUESTION(write_dump), QUESTION(uproot);
+  QUESTION(publish), QUESTION(write_dump), QUESTION(uproot), QUESTION(watched_stores);
   QUESTION(driver), QUESTION(devices), QUESTION(contexts), QUESTION(kernels), QUESTION(kernel_of);
   QUESTION(warp_count), QUESTION(warps), QUESTION(focus), QUESTION(fault), QUESTION(launch_stack);
   QUESTION(scan_pcs), QUESTION(scan_stacks), QUESTION(scan_values), QUESTION(read_global);

@@ -42,6 +42,7 @@ struct Work {
   /// The modules that have more to publish, with their source files.
   std::map<u32, std::vector<std::string>> pending;
   std::optional<u64> launch_mark;
+  std::optional<std::pair<Write, u64>> write_mark;
 };
 
 struct DriverRow {
@@ -71,13 +72,15 @@ FIELDS(LineRow, it.line, it.function)
 FIELDS(VariableRow, it.name, it.device, it.address, it.size, it.sources)
 FIELDS(ModuleRow, it.id, it.origin.device, it.origin.context, it.origin.system, it.unloaded,
        it.architecture, it.level, it.functions, it.loaded_functions, it.first_kernel, it.source)
+FIELDS(Watch, it.id, it.range.low, it.range.high, it.element, it.kernel, it.filter)
+FIELDS(Write, it.watch, it.pc, it.atomic, it.index, it.old_value, it.new_value)
 FIELDS(Label, it.function, it.offset)
 FIELDS(Interest, it.words, it.files, it.addresses, it.labels)
 FIELDS(DriverInProcess, it.path, it.base, it.record_launch_stacks)
 FIELDS(Errand, it.kind, it.function)
 FIELDS(Wishes, it.timeout, it.trace_file, it.launch_breaks, it.log_launches, it.uses_graphs,
        it.watching, it.bystander, it.mark_launches, it.detours, it.precise_faults)
-FIELDS(Work, it.warnings, it.log, it.files, it.pending, it.launch_mark)
+FIELDS(Work, it.warnings, it.log, it.files, it.pending, it.launch_mark, it.write_mark)
 FIELDS(DriverRow, it.version, it.withheld, it.announces_all)
 FIELDS(Reply, it.status, it.body)
 FIELDS(Conversation, it.pid, it.attached, it.detached, it.acknowledging, it.present, it.threads,

@@ -72,6 +72,9 @@ constexpr u64 kLocalWindow = kInvented + 4 * kWindowSize;
 constexpr u64 kSharedWindow = kInvented + 5 * kWindowSize;
 /// Where the host is told that the names in GPU code are.
 constexpr u64 kNames = kInvented + 6 * kWindowSize;
+/// Where the bytecode of a watchpoint's condition finds the element before and after a write.
+constexpr u64 kOldValue = kInvented + 7 * kWindowSize;
+constexpr u64 kNewValue = kInvented + 8 * kWindowSize;
 
 // One record for each physical frame. Depth counts from the kernel, so that a frame keeps its
 // address, and with it gdb's frame id, while calls come and go below it.

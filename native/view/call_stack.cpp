@@ -57,6 +57,7 @@ const std::vector<u64>& CallStack::pcs() {
       callers.clear();
     }
   }
+  cut |= top && callers.empty();  // The driver cannot unwind a detour.
   callers.resize(std::min(callers.size(), kMaxFrames - 1));
   pcs_.insert(pcs_.end(), callers.begin(), callers.end());
   while (cut && !in_syscall_ && pcs_.size() < kMaxFrames) {

@@ -161,6 +161,7 @@ std::optional<u64> Program::assertion_call(LaneId lane) const {
 void Program::forget_stop() {
   trapped.reset();
   foreseen.reset();
+  stored.reset();
   assertion_calls_.clear();
   barriers_behind_.clear();
 }
@@ -172,6 +173,7 @@ u64 Program::shown_pc(const Warp& warp, u32 lane) const {
     if (const auto call = assertion_call({warp.id, lane})) return *call;
   }
   if (warp.exception != 0 && warp.error_pc && at_fault(warp, lane)) return *warp.error_pc;
+  if (stored && stored->first == warp.id && warp.runs(lane)) return stored->second;
   const bool inside = (warp.in_syscall >> lane & 1) != 0 || (trapped == warp.id && warp.runs(lane));
   if (inside) return pc - kInstructionSize;
   const auto barrier = barrier_holding(warp, lane);

@@ -47,6 +47,8 @@ class Program {
   std::optional<WarpId> trapped;
   /// The warp that was found to be about to fault.
   std::optional<WarpId> foreseen;
+  /// A warp that is shown at the store which it has just made, and where that is.
+  std::optional<std::pair<WarpId, u64>> stored;
   /// A warp that has run on since its fault, and those of its lanes that may have caused it.
   std::optional<std::pair<WarpId, u32>> suspects;
 

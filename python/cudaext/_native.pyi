@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 _Dim3: TypeAlias = tuple[int, int, int]
 _Level: TypeAlias = Literal["none", "lines", "full"]
 _Cause: TypeAlias = Literal[
-    "none", "step", "breakpoint", "launch", "exited", "fault", "failure", "killed", "dump"
+    "none", "step", "breakpoint", "launch", "exited", "fault", "failure", "killed", "dump", "write"
 ]
 #: Device, grid id, flattened block, first and last flattened thread, and their common answer.
 _Run: TypeAlias = tuple[int, int, int, int, int, bytes | None]
@@ -13,6 +13,11 @@ _Run: TypeAlias = tuple[int, int, int, int, int, bytes | None]
 FOCUS_THREAD: int
 #: Addresses from here up are made up for gdb: register variables, parameters, built-ins.
 INVENTED_ADDRESSES: int
+#: Where a watchpoint's filter finds the element before and after a write.
+OLD_VALUE: int
+NEW_VALUE: int
+#: Of the generic addresses of a thread's local memory, and of a block's shared memory.
+WINDOW_SIZE: int
 
 class Error(Exception): ...
 class Unavailable(Error): ...
@@ -173,6 +178,21 @@ class Interest:
         /,
     ) -> None: ...
 
+class Watch:
+    def __init__(
+        self, number: int, start: int, count: int, size: int, kernel: int | None, filter: bytes, /
+    ) -> None:
+        """With a kernel's entry, `start` is an offset in the shared memory of its blocks."""
+
+class Write:
+    watch: int
+    pc: int
+    atomic: bool
+    index: int
+    #: The whole element; empty if it is not known.
+    old_value: bytes
+    new_value: bytes
+
 class Work:
     warnings: list[str]
     log: list[str]
@@ -182,6 +202,8 @@ class Work:
     pending: dict[int, list[str]]
     #: Where a launch is about to stop, if a breakpoint is wanted there.
     launch_mark: int | None
+    #: A write that is about to stop, and where its breakpoint is wanted.
+    write_mark: tuple[Write, int] | None
 
 class Status:
     #: Of the engine's process; 0 if there is none.
@@ -223,6 +245,7 @@ class Engine:
     def set_breakpoints(self, sites: dict[int, tuple[bool, bytes]], wanted: Interest, /) -> None:
         """Give each user breakpoint's address: whether gdb judges each lane, and a filter."""
 
+    def set_watches(self, watches: list[Watch], /) -> None: ...
     def rehearse(self, driver: DriverInProcess, /) -> None:
         """Load the driver of a process that is held at cuInit. start() tells of a failure."""
 
@@ -266,6 +289,9 @@ class Engine:
     def driver(self) -> Driver: ...
     def site_detour(self, address: int, /) -> tuple[bool, str]:
         """Return whether threads have passed there unseen, and where its condition is tested."""
+
+    def watched_stores(self) -> dict[str, int]:
+        """Return how many stores are tested in each place, for watchpoints."""
 
     def site_history(self, address: int, /) -> tuple[bool, int]:
         """Return whether its code may have run, and how many lanes were tested there."""

@@ -44,7 +44,8 @@ def stops_and_results(debugger, binary, pairs, mode):
 @pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
 def test_seeded_conditions_give_the_same_stops_and_results(live, flags):
     count = int(os.environ.get("CUDAEXT_TEST_PAIRS", 24))
-    source, pairs = random_conditions(count, len(flags[0]), has_variables=flags == DEBUG)
+    seed = int(os.environ.get("CUDAEXT_TEST_SEED", len(flags[0])))
+    source, pairs = random_conditions(count, seed, has_variables=flags == DEBUG)
     (live.folder / "random.cu").write_text(source)
     binary = program(live.folder / "random.cu", (*flags, "-w"))
     expected, _ = stops_and_results(live, binary, pairs, "off")
@@ -114,18 +115,65 @@ def test_stepping_changing_and_deleting(live):
     assert "y[5]=39828 err=0" in log[-1]
 
 
-def test_in_a_device_function_and_with_a_part_left_to_the_host(live):
+def test_in_a_device_function_with_a_read_left_to_the_host(live):
     target, last = saxpy(live)
     condition = f"blockIdx.x == {last // 256} && threadIdx.x == 9 && p.bias == 7"
     log = live.batch(target, f"break weigh if {condition}", "run", "bt", "cuda why 1", "continue")
     assert stack(log["bt"]) == [("weigh", 8), ("saxpy", 21)]
-    assert ON_GPU + " in part" in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]
+    assert ON_GPU + ", and on the host" in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]
+
+
+def test_with_a_part_that_only_the_host_can_test(live):
+    target, last = saxpy(live)
+    condition = f"i == {last} && tile[threadIdx.x] > 0"
+    log = live.batch(target, f"break saxpy.cu:17 if {condition}", "run", "print i", "cuda why 1")
+    assert ON_GPU + " in part" in log["cuda why 1"] and log.values() == [str(last)]
+
+
+def test_a_condition_reads_global_memory(live):
+    target, last = saxpy(live, 2)
+    log = live.batch(
+        target, "set cuda debug-file trace", "set debug cuda on",
+        f"break saxpy.cu:17 if x[i] == {last}.0f", "run", "cuda why 1", "print i", "continue",
+        "print i", "continue",
+    )  # fmt: skip
+    assert ON_GPU in log["cuda why 1"] and reads(live) < 5000
+    assert log.values() == [str(last)] * 2 and "y[5]=39828 err=0" in log[-1]
+
+
+@pytest.mark.parametrize("read", ["x[i * 1099511627776]", "*(int *) ((char *) x + i)"])
+def test_its_bad_read_does_not_fault_the_program(live, read):
+    """In every other thread, that address is unmapped or misaligned."""
+    log = live.batch(
+        program("saxpy"), "set cuda detours on", f"break saxpy.cu:17 if i == 0 && {read} == 0",
+        "run", "cuda why 1", "continue",
+    )  # fmt: skip
+    assert ON_GPU + ", and" in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]
+
+
+def test_nor_does_one_of_memory_that_has_been_freed(live):
+    log = live.batch(
+        program("freed"), "set cuda detours on", "break freed.cu:5 if n == 1 && from[i] == 7",
+        "run", "print i", "cuda why 1", "continue",
+    )  # fmt: skip
+    assert log.values() == ["40"] and ON_GPU + ", and" in log["cuda why 1"] and "err=0" in log[-1]
+
+
+def test_a_dump_shows_the_threads_inside_a_detour_in_their_own_code(gpu):
+    condition = "turn == 300 && blockIdx.x == 20 && threadIdx.x == 5 || sum * 3 + turn == -1"
+    looks = ["info cuda threads", "cuda each block 21 -- turn", "cuda each block 22 -- sum"]
+    live = gpu.batch(
+        program("turning"), f"break turning.cu:5 if {condition}", "run", *looks, "cuda gcore dump"
+    )
+    dumped = gpu.batch(None, "cuda core dump", "cuda block 20 thread 5", *looks, "cuda report")
+    assert [dumped[it] for it in looks] == [live[it] for it in looks]
+    assert "??" not in dumped["cuda report"] and "turning.cu:5" in dumped["cuda report"]
 
 
 @pytest.mark.parametrize(
     ("setting", "condition", "reason"),
     [("off", "i == 5", '"set cuda detours" is off'), ("auto", "i == 5", "too few threads"),
-     ("on", "x[i] == 5", "it needs memory")],
+     ("on", "tile[threadIdx.x] == 5", "it needs memory")],
 )  # fmt: skip
 def test_why_a_condition_is_tested_on_the_host(live, setting, condition, reason):
     log = live.batch(

@@ -194,11 +194,11 @@ def test_static_kernels_have_their_names_under_rdc(live):
     assert "__nv_static" not in log
 
 
-def test_a_watchpoint_on_device_memory_ends_with_its_thread(live):
-    commands = ["tbreak lib::fill<int>", "run", "watch -l out[0]", "continue", "continue"]
-    log = live.batch(kinds(), *commands, "continue")
-    assert "New value = 3" in log[3]
-    assert "deleted because its GPU thread has ended" in log[4]
+def test_a_watchpoint_that_steps_ends_with_its_thread(live):
+    commands = ["tbreak lib::fill<int>", "run", "set $out = out", "watch *$out"]
+    log = live.batch(kinds(), *commands, "continue", "continue", "continue")
+    assert "New value = 3" in log[4]
+    assert "deleted because its GPU thread has ended" in log[5]
     assert "exited normally" in log[-1]
 
 

@@ -7,6 +7,7 @@ each is a load from a made-up address, a hole, which is then filled with its cod
 
 import functools
 import sys
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import gdb
@@ -55,10 +56,16 @@ class Compiler:
     """For one PC, with the GPU inferior selected. Methods raise Unsupported or gdb.error.
 
     `linespec` must resolve to that PC among others; without one, the innermost frame is there.
+    `given` has the addresses and types of names that are not the program's.
     """
 
-    def __init__(self, pc: int, linespec: str | None = None) -> None:
-        self._pc, self._linespec = pc, linespec
+    def __init__(
+        self,
+        pc: int,
+        linespec: str | None = None,
+        given: Mapping[str, tuple[int, gdb.Type]] | None = None,
+    ) -> None:
+        self._pc, self._linespec, self._given = pc, linespec, given or {}
         try:
             self._block = gdb.block_for_pc(pc)
         except RuntimeError:
@@ -97,6 +104,8 @@ class Compiler:
         kind = self.object_type(node)
         if kind is None:
             raise Unsupported("not an object")
+        if node.word in self._given:
+            return integer(self._given[node.word][0])
         try:
             code = self._ask(f"& {self._object_text(node)}")
         except _OptimizedOut:
@@ -106,6 +115,8 @@ class Compiler:
 
     def object_type(self, node: Node) -> gdb.Type | None:
         """Return the declared type of a variable, element or member; None for other nodes."""
+        if node.word in self._given:
+            return self._given[node.word][1]
         if node.kind == "name":
             if self._block is None:
                 raise Unsupported("no symbols")
@@ -195,7 +206,7 @@ class Compiler:
 
     def _variable_text(self, node: Node, kind: gdb.Type) -> str:
         form = scalars.form_of(kind)
-        if kind.strip_typedefs().code in scalars.REFERENCES:
+        if kind.strip_typedefs().code in scalars.REFERENCES or node.word in self._given:
             if form is None:
                 raise Unsupported("a reference to something other than a number")
             name = ("signed " if form[0] == "i" else "unsigned ") + _INTEGER_NAMES[form[1]]

@@ -8,6 +8,7 @@ import gdb
 from cudaext import _native
 from cudaext_gdb.core import scalars, scans
 from cudaext_gdb.core.session import GpuSession
+from cudaext_gdb.gdbx.parameters import no_calls
 
 _BYTES_AT_ONCE = 1 << 20
 
@@ -79,3 +80,19 @@ class DeviceArray:
         if (form := scalars.form_of(kind)) is None:
             raise gdb.GdbError(f'"{kind}" is not a number. Cast the pointer, as in "(float*)p".')
         return form, tuple(shape)
+
+
+def split_count(words: str, usage: str) -> tuple[str, str]:
+    """Split PTR COUNT. COUNT is the last word, or the last part in parentheses."""
+    depth = 0
+    for index in reversed(range(len(words))):
+        depth += (words[index] in ")]") - (words[index] in "([")
+        if depth == 0 and words[index] in " \t,":
+            return words[:index].rstrip(" \t,"), words[index + 1 :]
+    raise gdb.GdbError(usage)
+
+
+def named_array(session: GpuSession, words: str, usage: str) -> DeviceArray:
+    pointer, count = split_count(words, usage)
+    with no_calls():
+        return DeviceArray(session, gdb.parse_and_eval(pointer), gdb.parse_and_eval(count))

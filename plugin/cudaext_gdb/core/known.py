@@ -1,5 +1,7 @@
 """What is remembered of the user's breakpoints."""
 
+from collections.abc import Callable
+
 import gdb
 
 from cudaext.placement import linespec
@@ -16,6 +18,8 @@ class Known:
         #: It is pending and enabled as far as the user knows, though gdb may have it disabled.
         self.held = False
         self.gpu_only = False
+        #: If it only stands for a watchpoint, what `cuda why` says of that.
+        self.explain: Callable[[], str] | None = None
         #: Whether it has had a location on the GPU, or in a host stub that stands for one.
         self.meant_for_gpu = False
         self.hits_before_run = 0

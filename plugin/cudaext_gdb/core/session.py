@@ -45,8 +45,8 @@ class GpuSession:
         #: A location or condition was resolved in another inferior, and the GPU needs its own.
         self.need_reset = False
         self.watchpoints: list[gdb.Breakpoint] = []
-        #: What makes a launch stop a breakpoint hit, for a front end that speaks MI.
-        self.launch_marks: list[Hook] = []
+        #: What makes a write to watched memory a breakpoint hit, or under MI a launch stop.
+        self.marks: list[Hook] = []
         self._gpu: gdb.Inferior | None = None
         self._engine: _native.Engine | None = None
         self.forget_run()

@@ -60,6 +60,8 @@ class Shared:
         #: gdb has read a file with GPU code in it.
         self.on_program = Signal()
         self.on_resume = Signal()
+        #: With the session, a write to watched memory, and where it wants a breakpoint.
+        self.on_write = Signal()
         #: At each stop of the user's, first. Then with the session, if a host thread has stopped,
         #: or with the session and the cause if a GPU thread has.
         self.on_stop = Signal()

@@ -30,7 +30,7 @@ class Stops:
         #: The program runs, or is at a breakpoint whose commands will resume it.
         self._under_way = False
         registry.on_begin.append(lambda _: divert_ctrl_c(self._takes_ctrl_c))
-        registry.on_end.append(lambda session: hidden.remove(session.launch_marks))
+        registry.on_end.append(lambda session: hidden.remove(session.marks))
         gdb.events.cont.connect(registry.in_flight(self._on_continue))
         gdb.events.stop.connect(guarded(self._on_stop))
         gdb.events.before_prompt.connect(guarded(self._on_prompt))
@@ -192,7 +192,7 @@ def _on_gpu(session: GpuSession, cause: str, hit: Sequence[gdb.Breakpoint]) -> N
         focus.rename(session)
     else:
         announce.position(session, always=cause == "launch" or bool(hit))
-    hidden.remove(session.launch_marks)
+    hidden.remove(session.marks)
     session.stopped_at_launch |= cause == "launch"
     session.shared.on_gpu_stop(session, cause)
 

@@ -45,8 +45,12 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
     if work.launch_mark is not None:
         with selection_kept(stopped):
             select_inferior(gpu)
-            session.launch_marks.append(mark := Hook(work.launch_mark, lambda: True))
+            session.marks.append(mark := Hook(work.launch_mark, lambda: True))
             mark.silent = False
+    if work.write_mark is not None:
+        with selection_kept(stopped):
+            select_inferior(gpu)
+            session.shared.on_write(session, *work.write_mark)
 
 
 def _update(

@@ -4,10 +4,11 @@ import functools
 
 import gdb
 
+from cudaext import _native
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 
-_WINDOW = 1 << 24
+_WINDOW = _native.WINDOW_SIZE
 
 
 def _pointer(address: int) -> gdb.Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from cudaext.expr.bytecode import Unsupported
@@ -53,12 +54,19 @@ def changes_state(text: str) -> bool:
     return any(_CHANGES.fullmatch(token) for token in _TOKEN.findall(text))
 
 
-def parse(text: str) -> Node:
-    """Raise Unsupported for whatever is left to gdb, syntax errors included."""
+def convenience_variables(text: str) -> set[str]:
+    return {token for token in _TOKEN.findall(text) if token.startswith("$")}
+
+
+def parse(text: str, given: Collection[str] = ()) -> Node:
+    """Raise Unsupported for whatever is left to gdb, syntax errors included.
+
+    `given` are the convenience variables that count as names.
+    """
     tokens = _TOKEN.findall(text)
     if len(tokens) > _MOST_TOKENS:
         raise Unsupported("the expression is too long")
-    parser = _Parser(tokens)
+    parser = _Parser(tokens, given)
     try:
         tree = parser.choice()
     except RecursionError:
@@ -76,8 +84,8 @@ def _balanced(word: str, terms: list[Node]) -> Node:
 
 
 class _Parser:
-    def __init__(self, tokens: list[str]) -> None:
-        self._left = tokens[::-1]
+    def __init__(self, tokens: list[str], given: Collection[str]) -> None:
+        self._left, self._given = tokens[::-1], given
 
     def _peek(self) -> str:
         return self._left[-1] if self._left else ""
@@ -140,6 +148,6 @@ class _Parser:
             return Node("integer", token)
         if re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?[fF]?", token):
             return Node("real", token)
-        if _NAME.fullmatch(token) and token != "sizeof":
+        if (_NAME.fullmatch(token) and token != "sizeof") or token in self._given:
             return Node("name", token)
         raise Unsupported(f'unexpected "{token}"')

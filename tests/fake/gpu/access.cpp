@@ -122,7 +122,7 @@ Lanes<char*> locate(Execution& e, size_t index, Space given) {
   Lanes<char*> places{};
   for (const u32 lane : Bits{e.lanes}) {
     u64 address = base + warp.registers[at.reg][lane];
-    if ((at.wide || (!narrow && e.has("CAS"))) && at.reg != kZeroRegister)
+    if ((at.wide || (!narrow && at.uniform == kZeroUniform)) && at.reg != kZeroRegister)
       address += u64{warp.registers[at.reg + 1][lane]} << 32;
     if (narrow) address %= kWindowSize;
     const Space space = Warp::resolve(e.memory, given, address);

@@ -9,27 +9,14 @@ from cudaext import arrays, npy
 from cudaext.files import writing
 from cudaext.text import plural
 from cudaext_gdb.core import scalars
-from cudaext_gdb.core.device_memory import DeviceArray
+from cudaext_gdb.core.device_memory import named_array
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.output import say
-from cudaext_gdb.gdbx.parameters import no_calls
 from cudaext_gdb.gdbx.quoting import path_argument
 
 
-def _array(session: GpuSession, words: str, usage: str) -> DeviceArray:
-    """COUNT is the last word, or the last part in parentheses; PTR is all before it."""
-    depth = 0
-    for index in reversed(range(len(words))):
-        depth += (words[index] in ")]") - (words[index] in "([")
-        if depth == 0 and words[index] in " \t,":
-            pointer, count = words[:index].rstrip(" \t,"), words[index + 1 :]
-            with no_calls():
-                return DeviceArray(session, gdb.parse_and_eval(pointer), gdb.parse_and_eval(count))
-    raise gdb.GdbError(usage)
-
-
 def stats(session: GpuSession, argument: str) -> None:
-    array = _array(session, argument, "Usage: cuda stats PTR COUNT")
+    array = named_array(session, argument, "Usage: cuda stats PTR COUNT")
     form, _ = array.layout()
     found = arrays.Statistics()
     for piece in array.pieces():
@@ -50,7 +37,7 @@ def save(session: GpuSession, argument: str) -> None:
     parts = re.fullmatch(r"""(.*?)\s+("[^"]+"|'[^']+'|(?:\\.|\S)+)""", argument)
     if not parts:
         raise gdb.GdbError(usage)
-    array, path = _array(session, parts[1], usage), path_argument(parts[2])
+    array, path = named_array(session, parts[1], usage), path_argument(parts[2])
     form, shape = array.layout()
     if os.path.exists(path) and not os.path.isfile(path):
         raise gdb.GdbError(f'"{path}" is not a regular file.')

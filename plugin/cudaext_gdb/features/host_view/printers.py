@@ -7,12 +7,11 @@ from typing import Protocol
 
 import gdb
 
-from cudaext_gdb.core import scalars
+from cudaext_gdb.core import scalars, shadows
 from cudaext_gdb.core.device_memory import raw_pointer
 from cudaext_gdb.core.session import GpuSession
-from cudaext_gdb.features.host_view import shadows
+from cudaext_gdb.core.shadows import Shadow
 from cudaext_gdb.features.host_view.mirror import LAST_PAGE, PAGE, Mirror
-from cudaext_gdb.features.host_view.shadows import Shadow
 from cudaext_gdb.gdbx.output import EXPECTED
 from cudaext_gdb.gdbx.printers import Text, wanted_by_another
 

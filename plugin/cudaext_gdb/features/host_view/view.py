@@ -13,11 +13,12 @@ import threading
 import gdb
 
 from cudaext import _native
+from cudaext_gdb.core import shadows
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
-from cudaext_gdb.features.host_view import printers, shadows
+from cudaext_gdb.core.shadows import Shadow
+from cudaext_gdb.features.host_view import printers
 from cudaext_gdb.features.host_view.mirror import LAST_PAGE, PAGE, Mirror
-from cudaext_gdb.features.host_view.shadows import Shadow
 from cudaext_gdb.gdbx import queries
 from cudaext_gdb.gdbx.output import EXPECTED, guarded, warn
 from cudaext_gdb.gdbx.reads import WORD, ReadLog

@@ -27,6 +27,7 @@ def _silent(session: GpuSession) -> list[Known]:
         entry
         for entry in session.shared.known.values()
         if entry.breakpoint.visible
+        and entry.explain is None
         and entry.breakpoint.hit_count <= entry.hits_before_run
         and (entry.meant_for_gpu or entry.breakpoint.pending)
         and not _left_to_a_script(session, entry)
@@ -95,6 +96,9 @@ def command(session: GpuSession, argument: str, verdicts: dict[int, str]) -> Non
         say(_explain_launches(session) or "No GPU or pending breakpoint is still waiting to fire.")
     ended = not any(inferior.pid for inferior in gdb.inferiors())
     for entry in entries:
+        if entry.explain:
+            say(entry.explain())
+            continue
         if (hits := entry.breakpoint.hit_count - entry.hits_before_run) > 0:
             say(_line(entry, f"has fired {hits} time{'s' * (hits > 1)}."))
         elif ended and entry.breakpoint.number in verdicts:

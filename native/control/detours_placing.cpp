@@ -1,0 +1,208 @@
+#include "control/detours.h"
+#include "detour/lender.h"
+#include "detour/store_question.h"
+#include "detour/stub.h"
+
+// When a detour is due, who can write it, and its writing.
+
+namespace cudaext {
+namespace {
+
+using detour::FunctionCode;
+using detour::Lender;
+
+constexpr int kMostTries = 3;
+/// Writing a detour takes about as long as judging this many lanes.
+constexpr u64 kLanesWorthOne = Launches::kLargeLaunch;
+/// One lender writes about 700 instructions a second.
+constexpr size_t kMostWords = 4096;
+
+/// Whether a warp at `from` may be on its way to `site`.
+bool may_lead(const CodePlace& from, const CodePlace& site) {
+  return from && from.module == site.module &&
+         (from.function == site.function || !site.function->kernel);
+}
+
+}  // namespace
+
+bool Detours::is_open(const Entry& entry) const {
+  return !failed_ && !entry.installed() && entry.refusal.empty() && entry.tries < kMostTries;
+}
+
+bool Detours::is_taken(Site site) const {
+  return device_.breakpoints().contains(site) || watches_.stores().contains(site) ||
+         std::ranges::any_of(entries_, [&](const auto& it) {
+           return it.first.first == site.first && it.second.diverted.contains(site.second);
+         });
+}
+
+std::set<Detours::Site> Detours::ambushes() {
+  review();
+  std::set<Site> found;
+  std::set<const Function*> done;
+  for (auto& [site, entry] : entries_) {
+    if (!is_open(entry) || entry.tries != 0) continue;
+    const CodePlace place = place_of(site);
+    if (entry.is_watch() && !done.insert(place.function).second) continue;
+    const std::span<const Function> all = place.module->functions();
+    for (const Function& kernel : place.function->kernel ? std::span(place.function, 1) : all) {
+      const bool worth = workspace_.detours == true || entry.is_watch() ||
+                         launches_.ran_large(*place.module, kernel);
+      if (kernel.kernel && worth && place.module->is_loaded(kernel) && prepare(site, entry))
+        found.emplace(site.first, place.module->address_of(kernel.code.low));
+    }
+  }
+  return found;
+}
+
+/// Finds, with no driver call, most reasons for which there can be no detour.
+bool Detours::prepare(Site site, Entry& entry) {
+  const CodePlace place = place_of(site);
+  if (!arch::has_detours(place.module->architecture())) {
+    entry.refusal = "detours have not been tried on this generation of GPU";
+  } else if (entry.is_watch()) {
+    return entry.refusal.empty();
+  } else if (entry.subject.conditions.empty()) {
+    entry.refusal = "only gdb can evaluate it";
+  } else {
+    entry.lifted =
+        detour::lift(entry.subject.conditions, place, {launches_.are_announced(*place.module), {}});
+    if (is_constant(entry.lifted->may_hold, 1))
+      entry.refusal = "it needs memory or arithmetic that a detour cannot safely use";
+  }
+  return entry.refusal.empty();
+}
+
+bool Detours::is_due(Site site, const Entry& entry, const Warp& warp) const {
+  const Grid grid = device_.grid(site.first, warp.grid);
+  return workspace_.detours == true || entry.is_watch() ||
+         std::max(workspace_.breakpoints.tested(site.second),
+                  grid.size.volume() * grid.block_size.volume()) >= kLanesWorthOne;
+}
+
+std::vector<Warp> Detours::lenders() {
+  review();
+  if (std::ranges::none_of(entries_, [&](const auto& it) { return is_open(it.second); })) return {};
+  std::map<std::pair<const Function*, i64>, std::vector<Warp>> groups;
+  for (const Warp& warp : device_.warps()) {
+    if (warp.broken)
+      groups[{place_of({warp.id.device, warp.leader_pc()}).function, warp.grid}].push_back(warp);
+  }
+  for (auto& group : groups) {
+    std::vector<Warp>& warps = group.second;
+    const Warp first = warps.front();
+    const CodePlace here = place_of({first.id.device, first.leader_pc()});
+    std::erase_if(warps, [&](const Warp& warp) {
+      return std::popcount(warp.active) < Lender::kFewestLanes || warp.active != warp.valid ||
+             device_.in_detour(warp);
+    });
+    bool due = false;
+    for (auto& [site, entry] : entries_) {
+      if (!is_open(entry) || !may_lead(here, place_of(site)) || !is_due(site, entry, first))
+        continue;
+      // A launch of a few threads must not use up the tries of a watchpoint, which has no other
+      // way.
+      entry.tries += entry.is_watch() && warps.empty() ? 0 : 1;
+      due |= prepare(site, entry);
+    }
+    if (due && !warps.empty()) return warps;
+  }
+  return {};
+}
+
+std::set<u64> Detours::stores_for(const Warp& warp) const {
+  const FunctionCode code(program_, place_of({warp.id.device, warp.leader_pc()}));
+  std::set<u64> stores = Lender::stores(code);
+  // The instruction after the lender's is written to, and then restored.
+  std::erase_if(stores, [&](u64 store) {
+    const u64 next = store + kInstructionSize;
+    if (watches_.stores().contains({warp.id.device, next})) return false;  // No detour diverts it.
+    const sass::Instruction& in = code.at(next);
+    return entries_.contains({warp.id.device, next + kInstructionSize}) ||
+           (in.flow() == sass::Flow::kBranch &&
+            entries_.contains({warp.id.device, in.target(next)}));
+  });
+  return stores;
+}
+
+std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& lender,
+                                           Overlay& overlay) {
+  const CodePlace place = place_of(site);
+  const FunctionCode code(program_, place);
+  detour::Question question;
+  if (entry.lifted) {
+    entry.readable = entry.lifted->loads ? detour::Readable(device_, program_.catalog, lender)
+                                         : detour::Readable();
+    entry.checked_launch = launches_.count(place);
+    if (entry.lifted->loads && entry.readable.ranges().empty())
+      entry.lifted = detour::lift(entry.subject.conditions, place, {});
+    question = {entry.lifted->may_hold, {}, entry.readable.ranges()};
+  } else {
+    question = detour::may_hit(code.at(site.second), place, entry.subject.watches);
+  }
+  if (is_constant(question.truth, 1))
+    throw Unavailable("it needs memory or arithmetic that a detour cannot safely use");
+  const detour::Stub stub(code, site.second, question, [&](u64 address) {
+    return is_taken({site.first, address});
+  });
+  // Stores often follow one another, and then each stub leads into the next.
+  const auto neighbour = [&](u64 address) {
+    const auto found = entries_.find({site.first, address});
+    return entry.is_watch() && found != entries_.end() && found->second.is_watch() ? &found->second
+                                                                                   : nullptr;
+  };
+  if (stub.diverted().empty() && neighbour(site.second - kInstructionSize) == nullptr)
+    throw Unavailable("the instruction before it cannot be moved");
+  const u64 depth = place.module->cubin().deepest_stack(*place.function) + stub.stack();
+  if (depth >= kTopOfStack || device_.presence({lender.id, lender.leader()}, Space::kLocal,
+                                               kTopOfStack - depth) != Presence::kPresent)
+    throw Unavailable("its threads may have no stack to spare");
+  entry.stub = room_.take(place, stub.size());
+  entry.diverted = stub.diverted();
+  const Entry* next = neighbour(site.second + kInstructionSize);
+  entry.chained = next != nullptr && next->installed();
+  detour::Stub::Placed placed =
+      stub.at(entry.stub.low, entry.chained ? next->test : site.second + kInstructionSize);
+  entry.test = placed.test;
+  for (auto& [address, meaning] : placed.stand_ins)
+    overlay[{site.first, address}] = std::move(meaning);
+  return placed.words;
+}
+
+void Detours::install(const Warp& lender) {
+  const u32 device = lender.id.device;
+  const u64 store = lender.leader_pc();
+  const CodePlace here = place_of({device, store});
+  std::set<Site> planted = device_.breakpoints();
+  std::map<u64, detour::Word> words;
+  Overlay overlay;
+  std::set<u64> sites;
+  // The lender's own function first, and each from its end, since a stub may lead into the next.
+  for (const bool own : {true, false}) {
+    for (auto it = entries_.rbegin(); it != entries_.rend() && words.size() < kMostWords; ++it) {
+      auto& [site, entry] = *it;
+      if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||
+          (place_of(site).function == here.function) != own || !may_lead(here, place_of(site)) ||
+          !prepare(site, entry))
+        continue;
+      try {
+        words.merge(place(site, entry, lender, overlay));
+        sites.insert(site.second);
+      } catch (const Unavailable& reason) {
+        entry.refusal = reason.what();
+      }
+    }
+  }
+  if (words.empty()) return;
+  planted.erase({device, store});
+  planted.erase({device, store + kInstructionSize});
+  device_.set_breakpoints(planted);
+  failed_ = !Lender(device_, FunctionCode(program_, here), lender).write(words);
+  trace("detour", failed_ ? "the self-test has failed"
+                          : std::to_string(words.size()) + " instructions are written");
+  if (failed_) return remove_all();
+  device_.add_detour(std::move(overlay));
+  filtered_.merge(sites);
+}
+
+}  // namespace cudaext

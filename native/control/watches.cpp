@@ -1,0 +1,130 @@
+#include "control/watches.h"
+
+#include "query/access.h"
+
+namespace cudaext {
+
+void Watches::add_sites(Module& module) {
+  const u32 device = module.origin().device;
+  const auto next = armed_.lower_bound({module.id(), 0});
+  const bool any_armed = next != armed_.end() && next->first == module.id();
+  if (any_armed && arch::encoding(module.architecture()) == nullptr &&
+      undecoded_.insert(module.id()).second) {
+    workspace_.warnings.emplace_back(
+        "Watchpoints see no writes in a kernel for this generation of GPU, whose instructions "
+        "are not known.");
+  }
+  for (const Function& function : module.functions()) {
+    if (!module.is_loaded(function) || (!function.kernel && !any_armed)) continue;
+    const u64 entry = module.address_of(function.code.low);
+    const bool armed = !function.kernel || armed_.contains({module.id(), function.code.low});
+    std::vector<Watch> watches = workspace_.watches;
+    std::erase_if(watches, [&](const Watch& watch) {
+      return watch.kernel &&
+             (function.kernel ? watch.kernel != entry
+                              : program_.catalog.place(device, *watch.kernel).module != &module);
+    });
+    if (watches.empty()) continue;
+    if (!armed) {
+      entries_.emplace(device, entry);
+      continue;
+    }
+    for (const auto& [address, access] : accesses_in(module, function)) {
+      const auto concerned = [&, &access = access](const Watch& it) { return it.concerns(access); };
+      if (std::ranges::any_of(watches, concerned)) stores_.emplace(device, address);
+    }
+  }
+}
+
+const std::set<Watches::Site>& Watches::stores() {
+  const u64 generation = program_.catalog.generation();
+  if (generation_ == generation && sites_for_ == workspace_.watches) return stores_;
+  generation_ = generation;
+  sites_for_ = workspace_.watches;
+  stores_.clear();
+  entries_.clear();
+  waiting_.reset();
+  passed_.clear();
+  if (sites_for_.empty()) {
+    armed_.clear();
+    armed_for_.clear();
+    return stores_;
+  }
+  for (const auto& module : program_.catalog.modules()) {
+    if (!module->origin().system) add_sites(*module);
+  }
+  return stores_;
+}
+
+void Watches::arm() {
+  armed_for_ = workspace_.watches;
+  if (armed_for_.empty()) return;
+  for (const Warp& warp : device_.warps()) {
+    const u32 gpu = warp.id.device;
+    const CodePlace kernel = program_.catalog.place(gpu, device_.grid(gpu, warp.grid).entry);
+    if (kernel && armed_.emplace(kernel.module->id(), kernel.link).second) generation_.reset();
+  }
+}
+
+void Watches::note(std::span<const Warp> warps) {
+  for (const Warp& warp : warps) {
+    passed_.erase(warp.id);
+    if (is_at_store(warp) && waiting_) waiting_->push_back(warp.id);
+  }
+}
+
+std::optional<Warp> Watches::pass(const Warp& warp) {
+  // One that is in a detour or at a barrier has yet to reach the breakpoint.
+  if (!is_at_store(warp) || warp.exception != 0 || warp.in_syscall != 0 ||
+      device_.in_detour(warp) || program_.waits_at_barrier(warp, warp.leader()) ||
+      !passed_.insert(warp.id).second)
+    return {};
+  std::vector<Write> found = writes_ahead(program_, warp, workspace_.watches);
+  if (found.empty()) return {};
+  const std::optional<Warp> after =
+      device_.step({warp.id, warp.leader()}) ? device_.warp(warp.id) : std::nullopt;
+  if (after) {
+    complete(program_, *after, workspace_.watches, found);
+    note({&*after, 1});
+  }
+  if (!after || after->exception == 0) writes_.insert(writes_.end(), found.begin(), found.end());
+  return after;
+}
+
+bool Watches::all_passed() {
+  if (stores().empty()) return true;
+  if (!waiting_) {
+    waiting_.emplace();
+    for (const Warp& warp : device_.warps()) {
+      if (is_at_store(warp)) waiting_->push_back(warp.id);
+    }
+  }
+  return waiting_->empty();
+}
+
+std::optional<Warp> Watches::pass_next() {
+  if (all_passed() || !waiting_) return {};
+  const std::optional<Warp> warp = device_.warp(waiting_->front());
+  waiting_->pop_front();
+  return warp ? pass(*warp) : std::nullopt;
+}
+
+void Watches::release() {
+  waiting_.reset();
+  passed_.clear();
+}
+
+bool Watches::has_write() {
+  std::erase_if(writes_, [&](const Write& write) {
+    return std::ranges::count(workspace_.watches, write.watch, &Watch::id) == 0;
+  });
+  return !writes_.empty();
+}
+
+Write Watches::take_write() {
+  Write first = std::move(writes_.front());
+  writes_.pop_front();
+  return first;
+}
+
+}  // namespace cudaext

@@ -1,0 +1,174 @@
+"""Watchpoints over the whole grid."""
+
+import re
+import sys
+
+import pytest
+
+from harness import DEBUG, LINES, PROGRAMS, dump, program, source_line, stack
+
+BUILDS = pytest.mark.parametrize("flags", [DEBUG, ("-g", *LINES)], ids=["debug", "optimised"])
+START = ("break ready", "run")
+
+
+def line(mark, name="writers.cu"):
+    lines = (PROGRAMS / name).read_text().splitlines()
+    return next(n for n, text in enumerate(lines, 1) if text.endswith(mark))
+
+
+def write(text):
+    """The old and new values, the kernel, the block and the thread."""
+    old, new = re.search(r"Old value = (.*)\nNew value = (.*)", text).groups()
+    where = re.search(r"CUDA kernel (\w+).* block \((\d+),0,0\), thread \((\d+),0,0\)", text)
+    return old, new, where[1], int(where[2]), int(where[3])
+
+
+def corrupt(live, flags):
+    scale = 32 if live.fake else 1
+    return program("corrupt", (*flags, f"-DSCALE={scale}")), scale
+
+
+@BUILDS
+@pytest.mark.parametrize("command", ["cuda watch totals+7 1", "watch -l totals[7]"])
+def test_the_one_thread_that_writes_an_element(live, flags, command):
+    binary, scale = corrupt(live, flags)
+    log = live.batch(binary, *START, command, "continue", "x/i $pc", "continue", "continue")
+    guilty = 900123 // scale
+    assert write(log[3])[1:] == (str(guilty), "bin", guilty // 256, guilty % 256)
+    assert source_line(log[3]) == line("out[keys[i]] = i;", "corrupt.cu")
+    assert write(log[5]) == (str(guilty), "1", "normalise", 0, 7)
+    assert re.search(r"\bSTG?\.E", log[4]) and "exited normally" in log[-1]
+
+
+@BUILDS
+def test_the_thread_that_stores_the_first_nan(live, flags):
+    binary, scale = corrupt(live, flags)
+    command = f"cuda watch totals {2**20 // scale} if $isnan($new)"
+    log = live.batch(binary, *START, command, "continue", "cuda why 2", "print $old", "continue")
+    guilty = 700001 // scale
+    old, new, *where = write(log[3])
+    assert (old, where) == (
+        str(guilty),
+        ["normalise", guilty // 256, guilty % 256],
+    ) and "nan" in new
+    assert f"totals[{guilty}]" in log[3] and log.values() == [old]
+    assert "tested on the GPU" in log[4] and "on the host" not in log[4]
+    assert re.search(r"1 -?nan", log[-1]) and "deleted" in log[-1]
+
+
+@BUILDS
+@pytest.mark.parametrize("detours", ["auto", "off"])
+def test_plain_wide_atomic_and_partial_writes(live, flags, detours):
+    log = live.batch(
+        program("writers", flags), f"set cuda detours {detours}", *START, "cuda watch data+42 1",
+        *["continue"] * 5,
+    )  # fmt: skip
+    assert [write(log[n]) for n in range(4, 8)] == [
+        ("0", "43", "plain", 0, 42),
+        ("43", "-12", "wide", 0, 10),
+        ("-12", "988", "atomic", 1, 77),
+        ("988", "220", "narrow", 0, 3),
+    ]
+    assert [source_line(log[n]) for n in (4, 7)] == [line("// plain"), line("// narrow")]
+    assert "atomic operation" in log[6] and "-11 220 255 err=0" in log[-1]
+
+
+def test_shared_memory_in_every_block(live):
+    log = live.batch(
+        program("writers"), "tbreak staged", "run", "cuda watch &tile[9] 1 if $new > 6500",
+        "continue", "print threadIdx.x", "print tile[9]", "continue",
+    )  # fmt: skip
+    assert write(log[3])[1:] == ("7009", "staged", 7, 9) and log.values() == ["9", "7009"]
+    assert "err=0" in log[-1]
+
+
+def test_the_second_half_of_a_pair(live):
+    command = "cuda watch halves (2 * count) if $isnan($new)"
+    log = live.batch(program("writers", ("-g", *LINES)), *START, command, "continue", "continue")
+    assert "halves[1111]" in log[3] and write(log[3])[2:] == ("pairs", 2, 43) and "err=0" in log[-1]
+
+
+def test_a_device_variable_from_the_host(live):
+    log = live.batch(
+        program("writers"), "tbreak plain", "run", "cuda host", "cuda watch &flag 1", "continue"
+    )
+    assert write(log[-1]) == ("0", "9", "narrow", 0, 5)
+
+
+def test_conditions_on_old_values_coordinates_and_the_writers_variables(live, drive):
+    condition = "$old == 0 && threadIdx.x % 16 == 3 && i > 30"
+    log = drive(
+        live, program("writers"), *START, f"cuda watch data 64 if {condition}", "continue", "bt",
+        "continue", "delete", "continue",
+    )  # fmt: skip
+    assert [write(log[n])[1] for n in (3, 5)] == ["36", "52"]
+    assert stack(log["bt"]) == [("plain", line("// plain"))] and "err=0" in log[-1]
+
+
+def test_gdbs_own_commands_act_on_it(live):
+    log = live.batch(
+        program("writers"), *START, "cuda watch data+42 1", "info breakpoints", "ignore 2 1",
+        "continue", "disable 2", "tbreak narrow", "continue", "enable 2", "condition 2 $new == 220",
+        "continue", "delete 2", "continue",
+    )  # fmt: skip
+    assert "cuda watch data+42 1" in log["info breakpoints"]
+    assert write(log[5])[2] == "wide" and "Old value" not in log[8]
+    assert write(log[11])[2] == "narrow" and "err=0" in log[-1] and "deleted" not in log[-1]
+    assert "rror" not in log
+
+
+def test_its_commands_can_continue(live):
+    script = 'commands\nsilent\nprintf "saw %d\\n", $new\ncontinue\nend\n'
+    (live.folder / "script").write_text(script)
+    log = live.typed(
+        program("writers"), *START, "cuda watch data+42 1", "source script", "continue"
+    )
+    assert re.findall(r"saw (.*)", log[-1]) == ["43", "-12", "988", "220"]
+    assert "Old value" not in log and "err=0" in log[-1]
+
+
+def test_stepping_meets_a_write_and_goes_on_from_it(live):
+    log = live.batch(
+        program("writers"), f"tbreak writers.cu:{line('// staged')}", "run",
+        "cuda block 0 thread 9", "watch -l tile[9]", "next", "next", "next", "print tile[246]",
+    )  # fmt: skip
+    assert "replaces" in log[3] and write(log[4])[1:] == ("9", "staged", 0, 9)
+    assert [source_line(log[n]) - line("// staged") for n in (4, 5, 6)] == [0, 1, 2]
+    assert log.values() == ["246"]
+
+
+def test_a_condition_that_never_holds_changes_nothing(live):
+    target = [program("writers"), "160" if live.fake else "4096"]
+    log = live.batch(
+        target, *START, "cuda watch data count if $new == 123456789 && $old == 5", "continue"
+    )
+    assert "Old value" not in log and "-11 220 255 err=0" in log[-1]
+
+
+def test_refusals(live):
+    log = live.batch(
+        program("writers"), "cuda watch data 1", *START, "cuda watch data", "cuda watch &count 1",
+        "cuda watch (void*)data 1", "cuda watch data 0", f"tbreak writers.cu:{line('// plain')}",
+        "continue", "cuda watch &i 1", "info breakpoints",
+    )  # fmt: skip
+    assert "No GPU is being debugged" in log[0] and "Usage" in log[3]
+    assert "is not in device memory" in log[4] and "typed pointer" in log[5] and "0 elem" in log[6]
+    assert "one thread's own" in log[-2] and "cuda watch" not in log[-1]
+
+
+def test_a_dump_has_no_writes(offline):
+    log = offline.batch(None, f"cuda core {dump('saxpy')}", "cuda watch (int*)1 1")
+    assert "does not run" in log[-1]
+
+
+def test_the_kernel_and_python_line_that_first_write_a_nan(gpu):
+    pytest.importorskip("torch")
+    log = gpu.batch(
+        [sys.executable, PROGRAMS / "torch_nan.py"], "set auto-solib-add off",
+        "set cuda launch-sites on", "run", "source pointer.gdb",
+        "cuda watch $out 1048576 if $isnan($new)", "continue", "cuda launch-site", "cuda why 1",
+        "delete", "continue",
+    )  # fmt: skip
+    assert "$out[700001]" in log[5] and "DivFunctor" in log[5]
+    assert f"torch_nan.py:{line('# The NaN.', 'torch_nan.py')}" in log["cuda launch-site"]
+    assert "NaNs: 1" in log[-1]
