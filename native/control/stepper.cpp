@@ -88,7 +88,7 @@ bool Stepper::calls_driver(const Warp& warp) const {
 }
 
 /// Diverged lanes take over when the active ones wait for them, so they need halting too.
-std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, Range loop) const {
+std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, sass::Loops loops) const {
   const sass::Decode decode = program_.decoder(warp.id.device);
   const bool ours = warp.id == lane_.warp;
   std::set<u64> starts;
@@ -101,7 +101,8 @@ std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, Range loop) 
       found = {start + kInstructionSize};
     } else {
       const auto is_stop = [&](u64 pc) { return followed && is_goal(pc); };
-      found = sass::frontier(decode, start, is_stop, loop.contains(start) ? loop : Range{});
+      found =
+          sass::frontier(decode, start, is_stop, loops.own.contains(start) ? loops : sass::Loops{});
     }
     if (!found) return {};
     all.merge(*found);
@@ -110,25 +111,62 @@ std::optional<std::set<u64>> Stepper::frontier_of(const Warp& warp, Range loop) 
   return all;
 }
 
-/// As frontier_of, but past the end of the loop whose backward branch the warp is at, if every lane
-/// is sure to get there soon.
+/// As frontier_of, but past those loops, if that is further and every lane is sure to get there
+/// soon.
+std::optional<std::set<u64>> Stepper::past(const Warp& warp, sass::Loops loops,
+                                           const std::set<u64>& near) {
+  const std::pair key(loops.own.low, loops.own.high);
+  if (uncounted_.contains(key)) return {};
+  std::optional<std::set<u64>> far = frontier_of(warp, loops);
+  if (!far || far == near || far->contains(warp.leader_pc())) return {};
+  sass::Forecast forecast(program_.decoder(warp.id.device), loops.own, *far);
+  for (const u32 lane : bits_of(warp.valid)) {
+    if (!loops.own.contains(warp.pc[lane]) || forecast.ends_soon(lane_now(program_, warp, lane)))
+      continue;
+    trace("step", "no forecast from " + hex(warp.pc[lane]) + " in " + hex(key.first) + "-" +
+                      hex(key.second));
+    uncounted_.insert(key);
+    return {};
+  }
+  return far;
+}
+
+/// Past all of the function's loops, or else the one whose backward branch the warp is at.
 std::optional<std::set<u64>> Stepper::farthest_stops(const Warp& warp) {
   std::optional<std::set<u64>> near = frontier_of(warp);
   const u64 pc = warp.leader_pc();
-  if (!near || !near->contains(pc) || uncounted_.contains(pc)) return near;
+  const CodePlace place = program_.catalog.place(warp.id.device, pc);
+  if (!near || !place) return near;
+  const Range function{pc - place.offset(), place.module->address_of(place.function->code.high)};
+  if (auto far = past(warp, {function, true}, *near)) return far;
   const auto branch = program_.instruction(warp.id.device, pc);
-  if (!branch || branch->flow() != Flow::kBranch || branch->target(pc) > pc) return near;
-  const Range loop{branch->target(pc), pc + kInstructionSize};
-  std::optional<std::set<u64>> far = frontier_of(warp, loop);
-  if (!far || far->contains(pc)) return near;
-  sass::Forecast forecast(program_.decoder(warp.id.device), loop, *far);
-  for (const u32 lane : bits_of(warp.valid)) {
-    if (!loop.contains(warp.pc[lane]) || forecast.ends_soon(lane_now(program_, warp, lane)))
-      continue;
-    uncounted_.insert(pc);
+  if (!near->contains(pc) || !branch || branch->flow() != Flow::kBranch || branch->target(pc) > pc)
     return near;
+  return past(warp, {{branch->target(pc), pc + kInstructionSize}}, *near).value_or(*near);
+}
+
+/// If every lane will return to a goal, the function's own returns need no halt.
+std::set<u64> Stepper::past_returns(const Warp& warp, std::set<u64> stops) const {
+  const u32 gpu = warp.id.device;
+  const Function* own = program_.catalog.place(gpu, warp.leader_pc()).function;
+  const auto is_own = [&](u64 pc) { return program_.catalog.place(gpu, pc).function == own; };
+  const auto is_return = [&](u64 pc) {
+    return is_own(pc) && !is_goal(pc) && program_.flow(gpu, pc) == Flow::kReturn &&
+           program_.instruction(gpu, pc)->unconditional();
+  };
+  if (warp.id != lane_.warp || goal_.stops.empty() || std::ranges::none_of(stops, is_return))
+    return stops;
+  std::set<u64> further = stops;
+  std::erase_if(further, is_return);
+  for (const u32 lane : bits_of(warp.valid)) {
+    const std::vector<u64> callers = if_known([&] {
+                                       return device_.return_addresses({warp.id, lane});
+                                     }).value_or(std::vector<u64>());
+    if (!is_own(warp.pc[lane]) || callers.empty() || !goal_.stops.contains(callers.front()))
+      return stops;
+    further.insert(callers.front());
   }
-  return far;
+  return further;
 }
 
 bool Stepper::run_to(const std::vector<Warp>& warps, const std::set<u64>& stops) {
@@ -151,7 +189,7 @@ bool Stepper::move(const Warp& warp) {
   const bool one_step =
       goal_.single && warp.id == lane_.warp && warp.runs(lane_.lane) && !calls_driver(warp);
   const std::optional<std::set<u64>> stops = one_step ? std::nullopt : farthest_stops(warp);
-  if (stops && run_to({warp}, *stops)) return true;
+  if (stops && run_to({warp}, past_returns(warp, *stops))) return true;
   if (calls_driver(warp) || !plant_({}) || !device_.step({warp.id, warp.leader()})) return false;
   note_moved({warp});
   return true;

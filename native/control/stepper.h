@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/live.h"
+#include "sass/reach.h"
 #include "view/program.h"
 
 namespace cudaext {
@@ -50,8 +51,10 @@ class Stepper {
   std::optional<Warp> current() const;
   bool is_goal(u64 pc) const;
   bool calls_driver(const Warp& warp) const;
-  std::optional<std::set<u64>> frontier_of(const Warp& warp, Range loop = {}) const;
+  std::optional<std::set<u64>> frontier_of(const Warp& warp, sass::Loops loops = {}) const;
+  std::optional<std::set<u64>> past(const Warp& warp, sass::Loops loops, const std::set<u64>& near);
   std::optional<std::set<u64>> farthest_stops(const Warp& warp);
+  std::set<u64> past_returns(const Warp& warp, std::set<u64> stops) const;
   bool run_to(const std::vector<Warp>& warps, const std::set<u64>& stops);
   bool move(const Warp& warp);
   bool pass_barrier(const Warp& warp, u64 pc);
@@ -69,7 +72,7 @@ class Stepper {
   bool trapped_ = false;
   std::optional<u64> sent_to_;
   std::vector<Warp> moved_;
-  std::set<u64> uncounted_;  ///< The backward branches of loops that had no forecast.
+  std::set<std::pair<u64, u64>> uncounted_;  ///< The stretches of code that had no forecast.
 };
 
 }  // namespace cudaext

@@ -8,8 +8,8 @@ constexpr size_t kMaxCalls = 24;
 
 class Search {
  public:
-  Search(const Decode& decode, const std::function<bool(u64)>& is_stop, Range loop)
-      : decode_(decode), is_stop_(is_stop), loop_(loop) {}
+  Search(const Decode& decode, const std::function<bool(u64)>& is_stop, Loops loops)
+      : decode_(decode), is_stop_(is_stop), loops_(loops) {}
 
   /// Adds what follows `instruction` to `work`. A callee is searched at once.
   void expand(u64 pc, const Instruction& instruction, std::vector<u64>& work) {
@@ -47,8 +47,10 @@ class Search {
       case Flow::kTrap:
         return true;
       case Flow::kBranch:
-        return instruction.target(pc) > pc ||
-               (calls_.empty() && loop_.contains(pc) && loop_.contains(instruction.target(pc)));
+        if (instruction.target(pc) > pc) return true;
+        return calls_.empty()
+                   ? loops_.own.contains(pc) && loops_.own.contains(instruction.target(pc))
+                   : loops_.of_callees;
       case Flow::kCall:
         return calls_.size() < kMaxCalls && decode_(instruction.target(pc)) &&
                std::ranges::count(calls_, instruction.target(pc)) == 0;
@@ -61,7 +63,7 @@ class Search {
 
   const Decode& decode_;
   const std::function<bool(u64)>& is_stop_;
-  Range loop_;
+  Loops loops_;
   std::set<std::pair<u64, bool>> visited_;
   std::vector<u64> calls_;
 };
@@ -69,13 +71,13 @@ class Search {
 }  // namespace
 
 std::optional<std::set<u64>> frontier(const Decode& decode, u64 start,
-                                      const std::function<bool(u64)>& is_stop, Range loop) {
+                                      const std::function<bool(u64)>& is_stop, Loops loops) {
   const std::optional<Instruction> first = decode(start);
   if (!first) return {};
   const Flow flow = first->flow();
   const bool known_call = flow == Flow::kCall && decode(first->target(start));
   if (flow != Flow::kNext && flow != Flow::kBranch && !known_call) return {};
-  Search search(decode, is_stop, loop);
+  Search search(decode, is_stop, loops);
   std::vector<u64> work;
   search.expand(start, *first, work);
   search.walk(work);

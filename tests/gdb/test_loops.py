@@ -24,13 +24,13 @@ def test_advance_passes_counted_loops_in_a_few_calls(live, width, flags):
     )
     assert source_line(log[command]) == line("centre: end")
     assert f"error 0, first -{(width - 1) / 2:g}" in log
-    assert 0 < moves <= 12 and resumes == 0
+    assert 0 < moves <= 6 and resumes == 0
 
 
 def test_finish_passes_nested_loops_whose_branches_depend_on_memory(live):
     log, moves, resumes = traced(live, ["sort", 32], "order: begin", "finish", "continue")
     assert "Value returned is $1 = 496" in log["finish"] and "error 0, first 496" in log
-    assert 0 < moves <= 6 and resumes == 0
+    assert moves == 1 and resumes == 0
 
 
 def test_a_condition_in_the_loop_is_still_met(live):

@@ -1,11 +1,14 @@
 """Watchpoints over the whole grid."""
 
+import random
 import re
 import sys
 
 import pytest
+from test_mi import client
 
 from harness import DEBUG, LINES, PROGRAMS, dump, program, source_line, stack
+from random_conditions import random_conditions
 
 BUILDS = pytest.mark.parametrize("flags", [DEBUG, ("-g", *LINES)], ids=["debug", "optimised"])
 START = ("break ready", "run")
@@ -143,6 +146,67 @@ def test_a_condition_that_never_holds_changes_nothing(live):
         target, *START, "cuda watch data count if $new == 123456789 && $old == 5", "continue"
     )
     assert "Old value" not in log and "-11 220 255 err=0" in log[-1]
+
+
+@pytest.mark.once
+@BUILDS
+def test_seeded_kernels_give_the_same_writes_and_results_without_detours(live, flags):
+    source, _ = random_conditions(0, 3, has_variables=False)
+    (live.folder / "random.cu").write_text(source)
+    binary, rng = program(live.folder / "random.cu", (*flags, "-w")), random.Random(1)
+    watches = [f"$out+{rng.randrange(510)} 2 if $new != {rng.randrange(2)}" for _ in range(5)]
+    (live.folder / "drive.py").write_text(f"""
+for words in {watches!r}:
+    gdb.execute("cuda watch " + words)
+    made = gdb.breakpoints()[-1]
+    while gdb.execute("continue") or gdb.selected_inferior().num != 1:
+        print("wrote", words, *map(gdb.parse_and_eval, ["$old", "$new", "threadIdx.x"]))
+    made.delete()
+""")
+    found = {}
+    for mode in "off", "on":
+        log = live.batch(
+            [binary, *"01234"], f"set cuda detours {mode}", "start", "tbreak *cudaMalloc",
+            "continue", "set $place = (int **) $rdi", "break ready", "continue",
+            "set $out = *$place", "break exit", "source drive.py",
+        )  # fmt: skip
+        found[mode] = sorted(re.findall(r"^(?:wrote|result) .*", log[-1], re.MULTILINE))
+    assert found["on"] == found["off"] and len(found["on"]) >= 25
+
+
+def test_detaching_lets_the_program_finish(live):
+    log = live.batch(
+        program("writers"), *START, "cuda watch data+42 1", "continue", "detach", "shell sleep 2"
+    )
+    assert write(log[3])[2] == "plain" and "-11 220 255 err=0" in log
+
+
+@pytest.mark.parametrize("mode", ["off", "on"])
+def test_a_front_end_sees_a_breakpoint_hit(live, mode):
+    with client(live, program("writers")) as mi:
+        for command in (
+            f"-gdb-set mi-async {mode}",
+            "-exec-arguments >output",
+            "-break-insert ready",
+        ):
+            mi(command)
+        mi.resume("-exec-run")
+        mi('-interpreter-exec console "cuda watch data 64 if $new == -12 && i == 9"')
+        stop = mi.resume("-exec-continue")
+        assert (stop["reason"], stop["frame"]["func"]) == ("breakpoint-hit", "wide")
+        assert mi("-data-evaluate-expression $old")["value"] == "40"
+        assert mi.resume("-exec-continue")["reason"] == "exited-normally"
+
+
+def test_it_ends_with_its_run_and_cannot_be_restored(live):
+    log = live.typed(
+        program("writers"), *START, "cuda watch data+42 1", "commands\nprint $new\nend", "continue",
+        "save breakpoints saved", "run", "info breakpoints", "continue",
+    )  # fmt: skip
+    assert log.values() == ["43"] and source_line(log[4]) == line("// plain")
+    assert write(log[4])[2:] == ("plain", 0, 42)
+    assert "cuda watch" not in log[7] and "err=0" in log[-1]
+    assert "will not fire" in live.batch(program("writers"), "source saved")
 
 
 def test_refusals(live):

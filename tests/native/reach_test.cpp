@@ -70,8 +70,8 @@ TEST(Frontier, PassesThroughACalleeUnlessItHoldsAStop) {
 TEST(Frontier, PassesOnlyTheBackwardBranchesOfTheLoopThatItIsGiven) {
   const sass::Decode nested = assemble({kNop, kNop, jump_if(1), jump_if(0), kExit});
   const auto never = [](u64) { return false; };
-  EXPECT_THAT(sass::frontier(nested, 0x20, never, {0x10, 0x30}), Optional(ElementsAre(0x30)));
-  EXPECT_THAT(sass::frontier(nested, 0x30, never, {0, 0x40}), Optional(ElementsAre(0x40)));
+  EXPECT_THAT(sass::frontier(nested, 0x20, never, {{0x10, 0x30}}), Optional(ElementsAre(0x30)));
+  EXPECT_THAT(sass::frontier(nested, 0x30, never, {{0, 0x40}}), Optional(ElementsAre(0x40)));
 }
 
 TEST(Frontier, StopsAtARecursiveCall) {

@@ -7,6 +7,8 @@ import gdb
 
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
+from cudaext_gdb.gdbx.names import text_of
+from cudaext_gdb.gdbx.output import guarded, warn
 
 if TYPE_CHECKING:
     from cudaext_gdb.features.watch.watchpoints import Watchpoints
@@ -32,5 +34,10 @@ def register(registry: Registry) -> None:
         if registry.live():
             watchpoints().adopt(registry.current())
 
+    def on_created(made: gdb.Breakpoint) -> None:
+        if not registry.busy and text_of(made, "location").startswith("'cuda watch "):
+            warn(f'Breakpoint {made.number} was saved from a "cuda watch". It will not fire.')
+
+    gdb.events.breakpoint_created.connect(guarded(on_created))
     registry.command("cuda watch", cuda_watch, gdb.COMPLETE_EXPRESSION)
     registry.on_cuda.append(lambda: registry.hooks.after("watch", after_watch))

@@ -53,7 +53,8 @@ class Watchpoints:
         self._all: dict[int, _Watchpoint] = {}
         #: The write that the next stop is for, until it has been told of.
         self._untold: tuple[_Watchpoint, _native.Write] | None = None
-        self._frame_owed = False
+        #: What gdb will not print of that stop.
+        self._frame_owed = self._position_owed = False
         registry.on_write.append(self._on_write)
         registry.on_gpu_stop.append(self._on_gpu_stop)
         registry.on_end.append(self._on_end)
@@ -165,7 +166,7 @@ class Watchpoints:
         mark.silent = not speaks_mi()
         if commands:
             mark.commands = commands if quiet else _SHOW_FRAME + commands
-        self._frame_owed = not commands and not quiet
+        self._frame_owed, self._position_owed = not commands and not quiet, not quiet
 
     def _judge(self) -> bool:
         """Return whether to stop, with the thread that wrote selected."""
@@ -193,7 +194,7 @@ class Watchpoints:
         elif self._frame_owed:
             forget_cached_state()
             gdb.execute("frame")
-        if self._frame_owed:
+        if self._position_owed:
             announce.position(session, always=True)
 
     def _explain(self, watchpoint: _Watchpoint) -> str:
