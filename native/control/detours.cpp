@@ -121,7 +121,8 @@ std::string Detours::describe(Site site, const Entry& entry) const {
   }
   if (failed_) return host + "the GPU has failed the self-test for detours";
   if (!entry.refusal.empty()) return host + entry.refusal;
-  if (!is_open(entry)) return host + "no warp could be brought to a store, to write its detour";
+  if (!is_open(entry) || (entry.is_watch() && entry.tries != 0))
+    return host + "no warp could be brought to a store, to write its detour";
   return host + (filtered_.contains(site.second) || entry.is_watch()
                      ? "its detour is out until the GPU next runs there"
                      : "too few threads have come for a detour to pay");

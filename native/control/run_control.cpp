@@ -199,7 +199,7 @@ bool RunControl::pretend_step() {
     return false;
   const u64 next = pc + kInstructionSize;
   if (shown_ && (program_.flow(focus_.lane()->warp.device, pc) != sass::Flow::kNext ||
-                 breakpoints_.has(next) || !workspace_.watches.empty()))
+                 breakpoints_.has(next)))
     return false;
   focus_.pretended_pc = shown_ ? next : pc + 1;
   step_owed_ = shown_;
@@ -211,8 +211,7 @@ void RunControl::settle() {
   const std::optional<LaneId> lane = focus_.lane();
   if (!std::exchange(step_owed_, false) || !lane) return;
   start_stepper(*lane, {{}, {}, true});
-  stepper_->advance();
-  take_in_step();
+  advance();
   stepper_.reset();
   focus_.select(*lane);
   breakpoints_.dismiss(*lane);
@@ -225,7 +224,7 @@ void RunControl::step(Range range) {
   const std::optional<LaneId> lane = focus_.lane();
   if (held_) return;
   if (!lane) return queue({});
-  if (shown_) watches_.drop_writes();  // Their threads are carried off.
+  if (shown_ && !range.empty()) watches_.drop_writes();  // Their threads are carried off.
   if (leave_write(range) || (range.empty() && pretend_step())) return;
   condition_pc_.reset();
   const u64 pc = focus_.view()->pc();

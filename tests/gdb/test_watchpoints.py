@@ -174,6 +174,15 @@ for words in {watches!r}:
     assert found["on"] == found["off"] and len(found["on"]) >= 25
 
 
+def test_a_conditional_breakpoint_on_the_same_line_keeps_its_hits(live):
+    log = live.batch(
+        program("writers"), *START, "cuda watch data+42 1",
+        f"cuda break writers.cu:{line('// plain')} if i == 41 || i == 43", "continue", "print i",
+        "continue", "print i", "continue",
+    )  # fmt: skip
+    assert log.values() == ["41", "43"] and write(log[-1]) == ("0", "43", "plain", 0, 42)
+
+
 def test_detaching_lets_the_program_finish(live):
     log = live.batch(
         program("writers"), *START, "cuda watch data+42 1", "continue", "detach", "shell sleep 2"
