@@ -174,10 +174,12 @@ std::string Stub::read_memory(u64 address, u64 size) {
   if (host::kIdleCode.contains(address) || !workspace_.catalog.places(address).empty())
     return to_hex(data);
   if (target_ == nullptr || (focus_runs() && !said.watching)) return kError;
-  // Unwinding, which gdb does at every stop, must not cost a step that may never be needed.
+  // Unwinding, which gdb does at every stop, must not cost a step that may never be needed: that
+  // would carry off other lanes' hits. Nor must what gdb reads as it gains symbols.
   const bool unwinding = address >= host::record_address(host::kMaxDepth) &&
                          address % host::kRecordSize < host::kSlotSize;
-  if (!unwinding) target_->stopped();
+  if (control() != nullptr && !unwinding) control()->hold();
+  if (!unwinding && said.selected == kFocusThread) target_->stopped();
   if (LaneView* view = target_->focus().view()) {
     view->read(address, data);
   } else if (address < host::kInvented) {

@@ -109,3 +109,8 @@ def test_looking_around_at_a_hit_loses_none_of_its_warps_others(live, look):
     hit = [look, "continue", "print i"]
     log = live.batch(program("saxpy"), "cuda break saxpy.cu:17 if i < 3", "run", *hit, *hit)
     assert log.values() == ["1", "2"]
+
+
+def test_a_module_that_loads_between_two_hits_in_one_warp_loses_neither(live):
+    commands = ["cuda break writers.cu:11 if i == 41 || i == 43", "run", "print i", "continue"]
+    assert live.batch(program("writers"), *commands, "print i").values() == ["41", "43"]
