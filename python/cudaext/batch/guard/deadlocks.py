@@ -20,7 +20,8 @@ NOTE = (
 
 
 def _at_lock(thread: Path) -> bool:
-    return (thread / "wchan").read_bytes().startswith(b"futex")
+    """Kernels name the place differently: futex_wait_queue, futex_do_wait, __futex_wait."""
+    return b"futex" in (thread / "wchan").read_bytes()
 
 
 def _spins(thread: Path) -> bool:
