@@ -76,6 +76,7 @@ class RunControl {
   bool pretend_step();
   void tick_stepping();
   void tick_running();
+  void pass_lender(WarpId id);
   void write_detours();
   bool holds_hit(const std::vector<Warp>& warps);
   std::optional<Warp> bring_to_store(Warp lender);

@@ -56,8 +56,9 @@ Word load_local(u32 to, i64 offset, u32 size) {
       .with(73, 3, width(size));
 }
 
+// nvdisasm ignores bit 76, which asks for a descriptor. With it, this form is illegal.
 Word load_global(u32 to, u32 address, u32 size) {
-  return awaited(make(0x381, to, address, 0, 0x1e'f100)).with(73, 3, width(size));
+  return awaited(make(0x381, to, address, 0, 0x1e'0100)).with(73, 3, width(size));
 }
 
 Word store_local(i64 offset, u32 from, u32 size) {
@@ -144,6 +145,7 @@ Word retargeted(Word original, u64 from, u64 to) {
 }
 
 Word displaced(Word original) { return patient(original); }
+Word repeated_load(Word original) { return awaited(patient(original)); }
 
 Word store_like(Word model, u32 address, u32 data, u32 size) {
   return awaited_store(patient(model))

@@ -84,6 +84,8 @@ Word branch(u64 from, u64 to);
 Word retargeted(Word original, u64 from, u64 to);
 /// An instruction that has no target, for another address.
 Word displaced(Word original);
+/// The same load, but one that the next instruction waits for.
+Word repeated_load(Word original);
 /// A store like `model`, which has a 64-bit address, of `size` bytes from other registers.
 Word store_like(Word model, u32 address, u32 data, u32 size);
 

@@ -9,6 +9,7 @@ using sass::File;
 using sass::Flow;
 
 constexpr u32 kNop = 0x118, kEndCollective = 0x11b, kBsync = 0x141, kFirstSlow = 0x100;
+constexpr u32 kLoadConstant = 0x182;
 constexpr u64 kLongestCollective = 8 * kInstructionSize, kLongestFlight = 256 * kInstructionSize;
 
 /// The registers that it writes; none, if that is not known.
@@ -94,6 +95,15 @@ std::set<u32> FunctionCode::in_flight(u64 address) const {
     }
   }
   return found;
+}
+
+bool FunctionCode::has_first_stack(u64 address) const {
+  const auto sets_it = [](const sass::Instruction& in) {
+    return may_write(in, File::kGeneral, sass::kStackPointer);
+  };
+  const std::span before = std::span(code_).first((address - range_.low) / kInstructionSize);
+  return before.front().operation() == kLoadConstant && sets_it(before.front()) &&
+         std::ranges::none_of(before.subspan(1), sets_it);
 }
 
 u32 FunctionCode::registers() const {

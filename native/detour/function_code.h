@@ -22,6 +22,8 @@ class FunctionCode {
   bool can_displace(u64 address) const;
   /// The registers that an earlier instruction may have yet to write, with no scoreboard to say so.
   std::set<u32> in_flight(u64 address) const;
+  /// Whether the stack pointer there is still what the first instruction loads from the constants.
+  bool has_first_stack(u64 address) const;
   /// One more than the highest register that it is sure to have.
   u32 registers() const;
   bool uses_warpgroups() const;

@@ -26,7 +26,9 @@ Stub::Stub(const FunctionCode& code, u64 site, const Question& question,
   for (const u32 number : registers_of(question.truth)) {
     if (busy.contains(number)) throw Unavailable("one of its values is still being loaded there");
   }
-  if (busy.contains(sass::kStackPointer)) throw Unavailable("the stack is not yet set up there");
+  loads_stack_ = busy.contains(sass::kStackPointer);
+  if (loads_stack_ && !code.has_first_stack(site))
+    throw Unavailable("the stack is not yet set up there");
   check_ = generate(question, spare_pairs(code, busy));
   const u64 before = site - kInstructionSize;
   falls_in_ = code.can_displace(before) && !taken(before);
@@ -69,6 +71,7 @@ Stub::Placed Stub::at(u64 address, u64 onward) const {
     displace(site_ - kInstructionSize);
   }
   for (const u64 pc : branches_) out.words[pc] = retargeted(Word::of(code_.at(pc)), pc, test);
+  if (loads_stack_) put(repeated_load(Word::of(code_.at(code_.range().low))), before);
   put_all(std::span(check_.save).first(check_.pairs.size()), before);
   put_all(std::span(check_.save).subspan(check_.pairs.size()), borrowed);
   put_all(check_.test, all);

@@ -35,6 +35,7 @@ class Stub {
   u64 site_;
   Check check_;
   bool falls_in_ = false;  ///< The instruction before the site is displaced too.
+  bool loads_stack_ = false;  ///< The kernel does not wait for its own load of the stack pointer.
   std::set<u64> branches_;
 };
 

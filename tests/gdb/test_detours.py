@@ -194,3 +194,13 @@ def test_detaching_takes_a_detour_out(live):
         target, f"break saxpy.cu:17 if i == {last}", "run", "cuda why 1", "detach", "shell sleep 3"
     )
     assert ON_GPU in log["cuda why 1"] and "y[5]=39828 err=0" in log
+
+
+def test_among_an_optimised_kernels_first_instructions(live):
+    """Its load of the stack pointer is under way there, and nothing waits for that."""
+    log = live.batch(
+        program("corrupt", ("-g", *LINES, "-DSCALE=32")), "set cuda detours on",
+        "break corrupt.cu:11 if blockIdx.x == 99 && threadIdx.x == 3", "run", "cuda why 1",
+        "print threadIdx.x", "continue",
+    )  # fmt: skip
+    assert ON_GPU in log["cuda why 1"] and log.values() == ["3"] and "1 nan" in log[-1]
