@@ -12,7 +12,8 @@ MAIN = """int main(int, char **words) {
   cudaMalloc(&out, sizeof host);
   for (int n = 1; words[n]; ++n) {
     ready(n);
-    for (int launch = 0; launch < 2; ++launch) kernels[atoi(words[n])]<<<dim3(2, 2), 128>>>(out, 7);
+    for (int launch = 0; launch <= (n %% 4 == 1); ++launch)
+      kernels[atoi(words[n])]<<<dim3(2, 2), 128>>>(out, 7);
     const int error = cudaMemcpy(host, out, sizeof host, cudaMemcpyDeviceToHost);
     unsigned sum = 0;
     for (int value : host) sum = sum * 31 + value;
@@ -76,6 +77,8 @@ def _condition(rng, has_variables):
         f"i == {at} && out[i] != 12345",
         f"i == {at} && tile[0] != 123456789",
         f"i == {at} || small > 0",
+        f"i == {at} && n == 7 && threadIdx.y == 0 || a * 0 + i == -1",
+        f"(i == {at} || i == {at // 3} || n < 0) && small <= 0",
         f"i * -3 + 1 == {1 - 3 * at}",
     ]
     return rng.choice(coordinates + variables * has_variables)

@@ -46,6 +46,8 @@ class Detours {
   /// Where such a warp must be to do so.
   std::set<u64> stores_for(const Warp& warp) const;
   void install(const Warp& lender);
+  /// Whether one was left with our values in its registers, and so must never run on.
+  bool has_lost_lender() const { return lending_; }
 
   /// Where a breakpoint's condition is tested, as the end of a sentence.
   std::string describe(u64 address) const;
@@ -92,6 +94,7 @@ class Detours {
   void remove(Site site, Entry& entry);
   void remove_if(const std::function<bool(Site, const Entry&)>& unwanted);
   bool prepare(Site site, Entry& entry);
+  std::vector<Site> in_order_of_need(const CodePlace& here) const;
   std::map<u64, detour::Word> place(Site site, Entry& entry, const Warp& lender, Overlay& overlay);
   std::string describe(Site site, const Entry& entry) const;
 
@@ -103,7 +106,7 @@ class Detours {
   detour::Room room_;
   std::map<Site, Entry> entries_;
   std::set<u64> filtered_;
-  bool failed_ = false;
+  bool failed_ = false, lending_ = false;
 };
 
 }  // namespace cudaext

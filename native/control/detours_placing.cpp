@@ -169,6 +169,23 @@ std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& 
   return placed.words;
 }
 
+/// Room can run out. So the lender's own function goes first, and in it the wide stores, which a
+/// vectorised kernel's whole blocks make. Then from the end, since a stub may lead into the next.
+std::vector<Detours::Site> Detours::in_order_of_need(const CodePlace& here) const {
+  std::map<std::tuple<bool, bool, u64>, Site, std::greater<>> ranked;
+  for (const auto& [site, entry] : entries_) {
+    if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||
+        !may_lead(here, place_of(site)))
+      continue;
+    const auto store = entry.is_watch() ? program_.instruction(site.first, site.second) : std::nullopt;
+    const bool wide = store && store->memory_access().value_or(sass::Access{}).size > sizeof(u32);
+    ranked[{place_of(site).function == here.function, wide, site.second}] = site;
+  }
+  std::vector<Site> sites;
+  for (const auto& it : ranked) sites.push_back(it.second);
+  return sites;
+}
+
 void Detours::install(const Warp& lender) {
   const u32 device = lender.id.device;
   const u64 store = lender.leader_pc();
@@ -177,27 +194,24 @@ void Detours::install(const Warp& lender) {
   std::map<u64, detour::Word> words;
   Overlay overlay;
   std::set<u64> sites;
-  // The lender's own function first, and each from its end, since a stub may lead into the next.
-  for (const bool own : {true, false}) {
-    for (auto it = entries_.rbegin(); it != entries_.rend() && words.size() < kMostWords; ++it) {
-      auto& [site, entry] = *it;
-      if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||
-          (place_of(site).function == here.function) != own || !may_lead(here, place_of(site)) ||
-          !prepare(site, entry))
-        continue;
-      try {
-        words.merge(place(site, entry, lender, overlay));
-        sites.insert(site.second);
-      } catch (const Unavailable& reason) {
-        entry.refusal = reason.what();
-      }
+  for (const Site& site : in_order_of_need(here)) {
+    Entry& entry = entries_.at(site);
+    if (words.size() >= kMostWords || !prepare(site, entry)) continue;
+    try {
+      words.merge(place(site, entry, lender, overlay));
+      sites.insert(site.second);
+    } catch (const Unavailable& reason) {
+      entry.refusal = reason.what();
     }
   }
   if (words.empty()) return;
   planted.erase({device, store});
   planted.erase({device, store + kInstructionSize});
   device_.set_breakpoints(planted);
-  failed_ = !Lender(device_, FunctionCode(program_, here), lender).write(words);
+  Lender writer(device_, FunctionCode(program_, here), lender);
+  lending_ = true;
+  failed_ = !writer.write(words);
+  lending_ = false;
   trace("detour", failed_ ? "the self-test has failed"
                           : std::to_string(words.size()) + " instructions are written");
   if (failed_) return remove_all();

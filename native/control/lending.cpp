@@ -38,16 +38,6 @@ std::optional<Warp> RunControl::bring_to_store(Warp lender) {
   return {};
 }
 
-/// Left at a watched store, it would stop the whole GPU again at once.
-void RunControl::pass_lender(WarpId id) {
-  std::optional<Warp> warp = device_.warp(id);
-  if (!warp || !watches_.stores().contains({id.device, warp->leader_pc()})) return;
-  if (const std::optional<Warp> after = watches_.pass(*warp)) return take_in_write(*after);
-  if (!device_.step({id, warp->leader()}) || !(warp = device_.warp(id))) return;
-  watches_.note({&*warp, 1});
-  take_in_write(*warp);
-}
-
 void RunControl::write_detours() {
   constexpr size_t kMostBlocks = 4;
   const std::vector<Warp> lenders = detours_.lenders();
@@ -56,10 +46,7 @@ void RunControl::write_detours() {
     const Warp& lender = lenders[index * lenders.size() / std::min(kMostBlocks, lenders.size())];
     const std::span block = program_.block_of(lender);
     if (holds_hit({block.begin(), block.end()})) continue;
-    if (const std::optional<Warp> ready = bring_to_store(lender)) {
-      detours_.install(*ready);
-      pass_lender(ready->id);
-    }
+    if (const std::optional<Warp> ready = bring_to_store(lender)) detours_.install(*ready);
     return;
   }
 }

@@ -58,7 +58,9 @@ class RunControl {
     return held_ || !launch_queue_.empty() || (fault_ && !state_.is(RunState::kAtFault));
   }
   /// Whether the GPU has a fault that the program would never hear of if the GPU were resumed.
-  bool hides_fault() const { return fault_ || (device_.fault_signalled() && !examined_); }
+  bool hides_fault() const {
+    return fault_ || (device_.fault_signalled() && !examined_) || detours_.has_lost_lender();
+  }
   /// Whether the next resume will stop at once, at a breakpoint or a launch.
   bool has_hit();
   EventPump& events() { return events_; }
@@ -76,7 +78,6 @@ class RunControl {
   bool pretend_step();
   void tick_stepping();
   void tick_running();
-  void pass_lender(WarpId id);
   void write_detours();
   bool holds_hit(const std::vector<Warp>& warps);
   std::optional<Warp> bring_to_store(Warp lender);

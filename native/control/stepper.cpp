@@ -52,6 +52,13 @@ Stepper::Progress Stepper::record(const Warp& warp) {
   return check();
 }
 
+/// A free run would pass over a breakpoint at the call or return that the lane is about to make.
+bool Stepper::must_step(const Warp& warp) const {
+  const Flow flow = program_.flow(warp.id.device, program_.shown_pc(warp, warp.leader()));
+  return warp.id == lane_.warp && warp.runs(lane_.lane) && flow != Flow::kNext &&
+         flow != Flow::kBranch && flow != Flow::kBarrier;
+}
+
 Stepper::Progress Stepper::advance() {
   moved_.clear();
   sent_to_.reset();
@@ -60,11 +67,8 @@ Stepper::Progress Stepper::advance() {
   const u32 gpu = lane_.warp.device;
   const u64 pc = program_.shown_pc(*warp, warp->leader());
   const Flow flow = program_.flow(gpu, pc);
-  // A free run would pass over a breakpoint at the call or return that the lane is about to make.
-  const bool must_step = warp->runs(lane_.lane) && flow != Flow::kNext && flow != Flow::kBranch &&
-                         flow != Flow::kBarrier;
   if (flow == Flow::kBarrier) give_up_ = std::min(give_up_, Clock::now() + kBarrierBudget);
-  if ((Clock::now() > give_up_ && !must_step) || warp->in_syscall != 0 || device_.in_detour(*warp))
+  if ((Clock::now() > give_up_ && !must_step(*warp)) || warp->in_syscall != 0 || device_.in_detour(*warp))
     return Progress::kNeedsAll;
   if (!(flow == Flow::kBarrier ? pass_barrier(*warp, pc) : move(*warp))) return Progress::kNeedsAll;
   if (flow != Flow::kBarrier && warp->runs(lane_.lane)) {
@@ -185,11 +189,22 @@ bool Stepper::run_to(const std::vector<Warp>& warps, const std::set<u64>& stops)
   return true;
 }
 
+/// In a diverged warp, the driver's step can wait for lanes that spin. `refused` says that the warp
+/// could not be run to its stops.
+bool Stepper::step_may_block(const Warp& warp, bool refused) const {
+  const auto flow = [&](u32 lane) { return program_.flow(warp.id.device, warp.pc[lane]); };
+  const auto exits = [&](u32 lane) { return flow(lane) == Flow::kExit; };
+  if (uncounted_.empty() || warp.active == warp.valid || must_step(warp)) return false;
+  trace("step", "diverged at " + hex(warp.leader_pc()) + (refused ? ", and refused" : ""));
+  return refused || std::ranges::any_of(bits_of(warp.valid), exits);
+}
+
 bool Stepper::move(const Warp& warp) {
   const bool one_step =
       goal_.single && warp.id == lane_.warp && warp.runs(lane_.lane) && !calls_driver(warp);
   const std::optional<std::set<u64>> stops = one_step ? std::nullopt : farthest_stops(warp);
   if (stops && run_to({warp}, past_returns(warp, *stops))) return true;
+  if (!one_step && step_may_block(warp, stops.has_value())) return false;
   if (calls_driver(warp) || !plant_({}) || !device_.step({warp.id, warp.leader()})) return false;
   note_moved({warp});
   return true;

@@ -56,6 +56,8 @@ class Stepper {
   std::optional<std::set<u64>> farthest_stops(const Warp& warp);
   std::set<u64> past_returns(const Warp& warp, std::set<u64> stops) const;
   bool run_to(const std::vector<Warp>& warps, const std::set<u64>& stops);
+  bool must_step(const Warp& warp) const;
+  bool step_may_block(const Warp& warp, bool refused) const;
   bool move(const Warp& warp);
   bool pass_barrier(const Warp& warp, u64 pc);
   void note_moved(const std::vector<Warp>& warps);

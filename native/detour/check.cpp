@@ -9,14 +9,6 @@ constexpr u32 kZero = sass::kZeroRegister;
 /// Predicates. P0 is for carries and the like.
 constexpr u32 kAll = 1, kAny = 2, kUnread = 3, kSafe = 4;
 
-/// The operands of a chain of `op` on truths.
-std::vector<Formula> terms(const Formula& truth, Op op) {
-  if (truth->op != op || !is_truth(truth)) return {truth};
-  std::vector<Formula> all = terms(truth->a, op);
-  std::ranges::copy(terms(truth->b, op), std::back_inserter(all));
-  return all;
-}
-
 /// A truth as one instruction finds it: the low half of `word` against a number.
 struct Comparison {
   Formula word;

@@ -151,6 +151,20 @@ bool is_narrow(const Formula& formula) {
   return is_truth(formula) || (formula->op == kZeroExt && formula->value <= 32);
 }
 
+std::vector<Formula> terms(const Formula& truth, Op op) {
+  if (truth->op != op || !is_truth(truth)) return {truth};
+  std::vector<Formula> all = terms(truth->a, op);
+  std::ranges::copy(terms(truth->b, op), std::back_inserter(all));
+  return all;
+}
+
+bool same(const Formula& one, const Formula& other) {
+  if (one == other || !one || !other) return one == other;
+  return std::tie(one->kind, one->value, one->size, one->op) ==
+             std::tie(other->kind, other->value, other->size, other->op) &&
+         same(one->a, other->a) && same(one->b, other->b);
+}
+
 void each_node(const Formula& formula, const std::function<void(const Node&)>& visit) {
   visit(*formula);
   for (const Formula& part : {formula->a, formula->b}) {

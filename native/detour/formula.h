@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "view/agent_ops.h"
 
@@ -54,6 +55,9 @@ bool is_constant(const Formula& formula, u64 value);
 bool is_truth(const Formula& formula);
 /// Whether it is the same as its low half, zero-extended.
 bool is_narrow(const Formula& formula);
+/// The operands of a chain of `op` on truths.
+std::vector<Formula> terms(const Formula& truth, agent::Op op);
+bool same(const Formula& one, const Formula& other);
 void each_node(const Formula& formula, const std::function<void(const Node&)>& visit);
 
 }  // namespace cudaext::detour

@@ -58,11 +58,13 @@ FunctionCode::FunctionCode(const Program& program, const CodePlace& place)
 }
 
 bool FunctionCode::can_end_apart(u64 address) const {
-  for (u64 pc = address; pc < range_.high; pc += kInstructionSize) {
+  for (u64 pc = address, farthest = address; pc < range_.high; pc += kInstructionSize) {
     const sass::Instruction& in = at(pc);
+    if (in.flow() == Flow::kExit && in.unconditional() && pc >= farthest) return true;
     const bool ahead = in.flow() == Flow::kBranch && in.target(pc) >= address;
     if ((in.flow() != Flow::kNext && in.flow() != Flow::kExit && !ahead) || needs_whole_warp(in))
       return false;
+    if (ahead) farthest = std::max(farthest, in.target(pc));
   }
   return true;
 }

@@ -14,8 +14,8 @@ constexpr u32 kAddress = 2, kData = 4;
 
 [[noreturn]] void lose() {
   throw DriverError(
-      "a warp that was lent to write a detour has gone astray, so do not trust this run's results; "
-      "\"set cuda detours off\" avoids that",
+      "a warp that was lent to write a detour has gone astray, as happens when another debugger "
+      "has the same GPU; \"set cuda detours off\" avoids that",
       CUDBG_ERROR_UNKNOWN);
 }
 
@@ -52,7 +52,7 @@ Lender::Lender(LiveDevice& device, const FunctionCode& code, const Warp& warp)
       loop_(code.padding().high - kLoopSize),
       instruction_(code.at(store_)),
       access_(instruction_.memory_access().value_or(sass::Access{})),
-      exits_next_(code.at(store_ + kInstructionSize).flow() == Flow::kExit),
+      next_(code.at(store_ + kInstructionSize)),
       chunk_size_(code.registers() >= kData + 4 ? 16 : 8) {}
 
 Lender::Chunks Lender::chunks(const std::map<u64, Word>& words, u32 size) {
@@ -123,7 +123,8 @@ Lender::Chunks Lender::own_stores() {
 bool Lender::enter_loop() {
   const u64 next = store_ + kInstructionSize, back = loop_ + kInstructionSize;
   // The driver cannot step what it takes for an exit. It can run the warp to a NOP that it knows.
-  const u64 door = exits_next_ ? loop_ - kInstructionSize : loop_;
+  const bool exits_next = next_.flow() == Flow::kExit;
+  const u64 door = exits_next ? loop_ - kInstructionSize : loop_;
   const std::map<u64, Word> words = {
       {next, branch(next, door)},
       {loop_, store_like(Word::of(instruction_), kAddress, kData, chunk_size_)},
@@ -136,7 +137,7 @@ bool Lender::enter_loop() {
   if (!step_to(next)) lose();
   give_back();
   device_.restore_code({warp_.id.device, store_});
-  if ((!exits_next_ || run_to(door)) && step_to(loop_)) return true;
+  if ((!exits_next || run_to(door)) && step_to(loop_)) return true;
   const bool resident = device_.warp(warp_.id).has_value();
   for (size_t index = 0; const auto& [address, data] : own) {
     const LaneId lane{warp_.id, lanes_[index++]};
@@ -146,7 +147,9 @@ bool Lender::enter_loop() {
   return false;
 }
 
-bool Lender::write(const std::map<u64, Word>& words) try {
+bool Lender::write(std::map<u64, Word> words) try {
+  // A breakpoint that comes and goes at an exit would restore all of the function's code.
+  words.emplace(store_ + kInstructionSize, Word::of(next_));
   const bool entered = enter_loop();
   const Chunks all = entered ? chunks(words, chunk_size_) : Chunks();
   for (std::span rest(all); !rest.empty();) {
@@ -160,8 +163,8 @@ bool Lender::write(const std::map<u64, Word>& words) try {
   }
   give_back();
   if (entered && !step_to(store_)) lose();
-  for (const u64 address :
-       {store_ + kInstructionSize, loop_, loop_ + kInstructionSize, loop_ + 2 * kInstructionSize})
+  if (!entered) device_.restore_code({warp_.id.device, store_ + kInstructionSize});
+  for (const u64 address : {loop_, loop_ + kInstructionSize, loop_ + 2 * kInstructionSize})
     device_.restore_code({warp_.id.device, address});
   return entered;
 } catch (const Unavailable&) {

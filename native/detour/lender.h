@@ -21,7 +21,7 @@ class Lender {
 
   /// Returns false if the GPU does not run the code that it is given. The warp has then made its
   /// own store. Throws DriverError if the warp cannot be put right.
-  bool write(const std::map<u64, Word>& words);
+  bool write(std::map<u64, Word> words);
 
  private:
   using Chunks = std::vector<std::pair<u64, Bytes>>;
@@ -42,7 +42,7 @@ class Lender {
   u64 store_, loop_;
   sass::Instruction instruction_;
   sass::Access access_;
-  bool exits_next_;
+  sass::Instruction next_;
   u32 chunk_size_;
   std::map<std::tuple<u32, RegisterFile, u32>, u32> borrowed_;
 };

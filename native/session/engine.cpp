@@ -103,7 +103,9 @@ void Engine::on_error(const std::exception& error) {
 }
 
 void Engine::fail(const std::string& cause) {
-  close_target();
+  std::unique_ptr<Target> lost = take_target();
+  if (stub.said.doomed && lost) held_target_ = std::move(lost);
+  lost.reset();
   failure = cause;
   announce_failure(stub.said.doomed ? "The GPU has a fault that the program would never see, so "
                                       "going on ends the program."
@@ -158,12 +160,17 @@ Attachment& Engine::attachment() {
   return *attachment_;
 }
 
-void Engine::close_target() {
+std::unique_ptr<Target> Engine::take_target() {
   note_target();
   stub.set_target(nullptr);
   if (attachment_) attachment_->abandon();
-  target_.reset();
   attachment_.reset();
+  return std::move(target_);
+}
+
+void Engine::close_target() {
+  take_target();
+  held_target_.reset();
 }
 
 }  // namespace cudaext

@@ -62,10 +62,13 @@ class Engine {
   void guarded(Work work);
   void on_error(const std::exception& error);
   void note_target();
+  std::unique_ptr<Target> take_target();
   void announce_failure(const char* consequence);
 
   Descriptor wake_;
   std::unique_ptr<Target> target_;
+  /// A doomed program's, after a failure. Closing it would let the GPU run.
+  std::unique_ptr<Target> held_target_;
   std::optional<Attachment> attachment_;
 };
 

@@ -6,36 +6,49 @@ import re
 
 import pytest
 
-from harness import DEBUG, LINES, program, source_line, stack
+from harness import DEBUG, LINES, TIMEOUT, program, source_line, stack
 from random_conditions import random_conditions
 
 ON_GPU = "Its condition is tested on the GPU"
 #: Runs in gdb, from the first stop in `ready`.
 DRIVE = """
 def launches():
-    for number, (_, line, condition) in enumerate(PAIRS):
-        print("pair", number, flush=True)
-        gdb.execute(f"cuda break random.cu:{line} if {condition}", to_string=True)
-        made = gdb.breakpoints()[-1]
+    for number, (_, conditions) in enumerate(ROUNDS):
+        print("round", number, flush=True)
+        for line, condition in conditions.items():
+            gdb.execute(f"cuda break random.cu:{line} if {condition}", to_string=True)
+        made = gdb.breakpoints()[-len(conditions):]
         while True:
             gdb.execute("continue", to_string=True)
             if gdb.newest_frame().name() in ("ready", "exit", "__GI_exit"):
                 break
             where = map(gdb.parse_and_eval, ["blockIdx.x", "blockIdx.y", "threadIdx.x"])
-            print("stop", *where, flush=True)
-        gdb.execute(f"cuda why {made.number}")
-        made.delete()
+            print("stop", gdb.newest_frame().find_sal().line, *where, flush=True)
+        for it in made:
+            gdb.execute(f"cuda why {it.number}")
+            it.delete()
 """
 
 
-def stops_and_results(debugger, binary, pairs, mode):
-    (debugger.folder / "drive.py").write_text(f"PAIRS = {pairs!r}\n{DRIVE}")
+def rounds_of(pairs):
+    """Up to four conditions are set at once, on different lines of a kernel."""
+    rounds = []
+    for kernel, line, condition in pairs:
+        fitting = (it for k, it in rounds if k == kernel and len(it) < 4 and line not in it)
+        if (conditions := next(fitting, None)) is None:
+            rounds.append((kernel, conditions := {}))
+        conditions[line] = condition
+    return rounds
+
+
+def stops_and_results(debugger, binary, rounds, mode):
+    (debugger.folder / "drive.py").write_text(f"ROUNDS = {rounds!r}\n{DRIVE}")
     log = debugger.batch(
-        [binary, *(str(it[0]) for it in pairs)], f"set cuda detours {mode}", "source drive.py",
-        "break ready", "run", "break exit", "python launches()", timeout=600,
+        [binary, *(str(it[0]) for it in rounds)], f"set cuda detours {mode}", "source drive.py",
+        "break ready", "run", "break exit", "python launches()", timeout=6 * TIMEOUT,
     )  # fmt: skip
-    parts = re.split(r"^pair \d+$", log[-1], flags=re.MULTILINE)[1:]
-    assert len(parts) == len(pairs)
+    parts = re.split(r"^round \d+$", log[-1], flags=re.MULTILINE)[1:]
+    assert len(parts) == len(rounds)
     found = [sorted(re.findall(r"^(?:stop|result) .*", it, re.MULTILINE)) for it in parts]
     return found, collections.Counter(re.findall("is tested (.*)", log[-1]))
 
@@ -43,16 +56,16 @@ def stops_and_results(debugger, binary, pairs, mode):
 @pytest.mark.once
 @pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
 def test_seeded_conditions_give_the_same_stops_and_results(live, flags):
-    count = int(os.environ.get("CUDAEXT_TEST_PAIRS", 24))
+    count = int(os.environ.get("CUDAEXT_TEST_PAIRS", 48))
     seed = int(os.environ.get("CUDAEXT_TEST_SEED", len(flags[0])))
     source, pairs = random_conditions(count, seed, has_variables=flags == DEBUG)
     (live.folder / "random.cu").write_text(source)
-    binary = program(live.folder / "random.cu", (*flags, "-w"))
-    expected, _ = stops_and_results(live, binary, pairs, "off")
-    found, places = stops_and_results(live, binary, pairs, "on")
-    print(f"verdicts: {dict(places)}")
-    for pair, ours, theirs in zip(pairs, found, expected, strict=True):
-        assert ours == theirs and ours[0].startswith("result 0"), pair
+    binary, rounds = program(live.folder / "random.cu", (*flags, "-w")), rounds_of(pairs)
+    expected, _ = stops_and_results(live, binary, rounds, "off")
+    found, places = stops_and_results(live, binary, rounds, "on")
+    print(f"verdicts: {sum(map(len, found))} stops and results, {dict(places)}")
+    for conditions, ours, theirs in zip(rounds, found, expected, strict=True):
+        assert ours == theirs and ours[0].startswith("result 0"), conditions
     assert sum(n for place, n in places.items() if place.startswith("on the GPU")) >= count // 3
 
 
@@ -200,7 +213,23 @@ def test_among_an_optimised_kernels_first_instructions(live):
     """Its load of the stack pointer is under way there, and nothing waits for that."""
     log = live.batch(
         program("corrupt", ("-g", *LINES, "-DSCALE=32")), "set cuda detours on",
-        "break corrupt.cu:11 if blockIdx.x == 99 && threadIdx.x == 3", "run", "cuda why 1",
+        "cuda break corrupt.cu:11 if blockIdx.x == 99 && threadIdx.x == 3", "run", "cuda why 1",
         "print threadIdx.x", "continue",
     )  # fmt: skip
     assert ON_GPU in log["cuda why 1"] and log.values() == ["3"] and "1 nan" in log[-1]
+
+
+def test_the_terms_before_one_that_only_gdb_can_evaluate_are_a_filter(live):
+    target, last = saxpy(live)
+    log = live.batch(
+        target, "set $asked = 0", f"break saxpy.cu:17 if i >= {last} && ($asked += 1) == 2", "run",
+        "cuda why 1", "print i", "continue", "print $asked",
+    )  # fmt: skip
+    assert ON_GPU + " in part" in log["cuda why 1"] and log.values() == [str(last + 1), "3"]
+
+
+def test_a_program_never_runs_on_with_a_warp_that_is_still_lent(start_fake):
+    log = start_fake(fail="singleStepWarp:3").batch(
+        program("saxpy"), "set cuda detours on", "break saxpy.cu:17 if i == 5", "run", "continue"
+    )
+    assert "going on ends the program" in log["run"] and "SIGKILL" in log[-1] and "err=" not in log

@@ -91,6 +91,16 @@ def test_the_second_half_of_a_pair(live):
     assert "halves[1111]" in log[3] and write(log[3])[2:] == ("pairs", 2, 43) and "err=0" in log[-1]
 
 
+def test_a_vectorised_kernels_whole_blocks_are_not_judged_lane_by_lane(live):
+    log = live.batch(
+        program("vectorised", ("-g", *LINES)), *START, "set cuda debug-file trace",
+        "set debug cuda on", "cuda watch values count if $isnan($new)", "continue", "continue",
+    )  # fmt: skip
+    assert "values[10001]" in log[5] and write(log[5])[2:] == ("divide", 9, 68)
+    assert (live.folder / "trace").read_text().count("driver> readRegister") < 4000
+    assert "err=0" in log[-1]
+
+
 def test_a_device_variable_from_the_host(live):
     log = live.batch(
         program("writers"), "tbreak plain", "run", "cuda host", "cuda watch &flag 1", "continue"

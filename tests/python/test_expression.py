@@ -7,7 +7,7 @@ import pytest
 
 from cudaext.expr import bytecode
 from cudaext.expr.bytecode import Op, Unsupported
-from cudaext.expr.expression import Node, changes_state, parse
+from cudaext.expr.expression import Node, beginnings, changes_state, parse
 
 LISTING = """Reg mask: 00
   0  const64 8935141660703064064
@@ -81,3 +81,13 @@ def test_filling_a_hole_moves_the_jumps_over_it():
 def test_a_strange_listing_is_refused(damage):
     with pytest.raises(Unsupported):
         bytecode.parse(LISTING.replace(*damage))
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [("a && f(b || c) && d", ["a && f(b || c) ", "a "]), ("a && b || c", []), ("(a && b)", []),
+     ("a && b ? c : d", []), ("a && b, c", []), ("$n = a && b", []),
+     ('a && $_streq(s, ") || &&")', ["a "])],
+)  # fmt: skip
+def test_beginnings_must_hold_for_the_whole(text, parts):
+    assert beginnings(text) == parts

@@ -82,8 +82,11 @@ class Compiler:
         return bool(self._holes)
 
     def is_plain(self, node: Node) -> bool:
-        """Return whether it has no float and no reference, so that gdb's own bytecode will do."""
+        """Return whether gdb's own bytecode will do: no float, reference or lost variable."""
         kind = _named_type(node.word) if node.kind == "cast" else self.object_type(node)
+        symbol = gdb.lookup_symbol(node.word, self._block)[0] if node.kind == "name" else None
+        if symbol is not None and symbol.addr_class == gdb.SYMBOL_LOC_OPTIMIZED_OUT:
+            return False
         if kind is not None and (
             kind.strip_typedefs().code in scalars.REFERENCES
             or scalars.form_of(kind) in scalars.REALS
@@ -93,6 +96,10 @@ class Compiler:
 
     def truth(self, node: Node) -> Code:
         return self._ask(f"! ! {self._truth_text(node)}")
+
+    def necessary(self, node: Node) -> Code:
+        """Return code that gives zero where `node` is false, and no answer elsewhere."""
+        return self.truth(node) + unless(integer(0) + ops("end")) + _FAIL
 
     def value(self, node: Node) -> tuple[Code, int]:
         """Return the code, and the size of the float that its double stands for, or else 0."""

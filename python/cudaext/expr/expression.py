@@ -58,6 +58,23 @@ def convenience_variables(text: str) -> set[str]:
     return {token for token in _TOKEN.findall(text) if token.startswith("$")}
 
 
+def beginnings(text: str) -> list[str]:
+    """Return each part that ends at an `&&` and must hold for the whole to, the longest first.
+
+    The rest of `text` need not be something that `parse` takes.
+    """
+    found: list[str] = []
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        word = token[0]
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if depth == 0 and (word in ("||", "?", ",") or _CHANGES.fullmatch(word)):
+            return []
+        if depth == 0 and word == "&&":
+            found.insert(0, text[: token.start()])
+    return found
+
+
 def parse(text: str, given: Collection[str] = ()) -> Node:
     """Raise Unsupported for whatever is left to gdb, syntax errors included.
 
