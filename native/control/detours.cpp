@@ -21,10 +21,24 @@ bool Detours::is_current(Site site, const Entry& entry) const {
          (!entry.reads_memory() || launches_.are_announced(*place.module));
 }
 
-bool Detours::is_stale(Site site, const Entry& entry, const std::set<Site>& planted) const {
-  return !is_current(site, entry) || std::ranges::any_of(entry.diverted, [&](u64 address) {
-    return planted.contains({site.first, address});
-  });
+const Function* Detours::restored_with(Site site) const {
+  const CodePlace place = place_of(site);
+  return place && program_.flow(site.first, site.second) == sass::Flow::kExit ? place.function
+                                                                              : nullptr;
+}
+
+std::function<bool(Detours::Site, const Detours::Entry&)> Detours::stale_for(
+    const std::set<Site>& planted) const {
+  std::vector<Site> changed;
+  if (std::ranges::any_of(entries_, [](const auto& it) { return it.second.installed(); }))
+    std::ranges::set_symmetric_difference(planted, device_.breakpoints(), back_inserter(changed));
+  std::set<const Function*> restored;
+  for (const Site& site : changed) restored.insert(restored_with(site));
+  return [this, &planted, restored](Site site, const Entry& entry) {
+    const auto is_planted = [&](u64 address) { return planted.contains({site.first, address}); };
+    return !is_current(site, entry) || restored.contains(place_of(site).function) ||
+           std::ranges::any_of(entry.diverted, is_planted);
+  };
 }
 
 void Detours::review() {
@@ -64,8 +78,9 @@ void Detours::check_memory() {
 }
 
 bool Detours::any_stale(const std::set<Site>& planted) const {
+  const auto is_stale = stale_for(planted);
   return std::ranges::any_of(entries_, [&](const auto& it) {
-    return it.second.installed() && is_stale(it.first, it.second, planted);
+    return it.second.installed() && is_stale(it.first, it.second);
   });
 }
 
@@ -73,12 +88,17 @@ void Detours::remove(Site site, Entry& entry) {
   const auto before = entries_.find({site.first, site.second - kInstructionSize});
   if (before != entries_.end() && before->second.chained) remove(before->first, before->second);
   const CodePlace place = place_of(site);
+  bool restores_all = false;
   for (const u64 address : std::exchange(entry.diverted, {})) {
-    if (place && place.module->id() == entry.module) device_.restore_code({site.first, address});
+    if (!place || place.module->id() != entry.module) break;
+    device_.restore_code({site.first, address});
+    restores_all |= restored_with({site.first, address}) != nullptr;
   }
   room_.release(site.first, std::exchange(entry.stub, {}));
   entry.chained = false;
   entry.tries = 0;
+  if (restores_all)
+    remove_if([&](Site other, const Entry&) { return place_of(other).function == place.function; });
 }
 
 void Detours::remove_if(const std::function<bool(Site, const Entry&)>& unwanted) {
@@ -88,7 +108,7 @@ void Detours::remove_if(const std::function<bool(Site, const Entry&)>& unwanted)
 }
 
 void Detours::remove_stale(const std::set<Site>& planted) {
-  remove_if([&](Site site, const Entry& entry) { return is_stale(site, entry, planted); });
+  remove_if(stale_for(planted));
 }
 
 void Detours::remove_all() {

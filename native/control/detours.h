@@ -87,7 +87,10 @@ class Detours {
   void review();
   CodePlace place_of(Site site) const { return program_.catalog.place(site.first, site.second); }
   bool is_current(Site site, const Entry& entry) const;
-  bool is_stale(Site site, const Entry& entry, const std::set<Site>& planted) const;
+  /// The function whose whole code the driver puts back when a breakpoint comes and goes there.
+  const Function* restored_with(Site site) const;
+  /// Tells which must go before the driver's breakpoints become `planted`, which it refers to.
+  std::function<bool(Site, const Entry&)> stale_for(const std::set<Site>& planted) const;
   bool is_open(const Entry& entry) const;
   bool is_due(Site site, const Entry& entry, const Warp& warp) const;
   bool is_taken(Site site) const;

@@ -118,6 +118,7 @@ std::set<u64> Detours::stores_for(const Warp& warp) const {
     const u64 next = store + kInstructionSize;
     if (watches_.stores().contains({warp.id.device, next})) return false;  // No detour diverts it.
     const sass::Instruction& in = code.at(next);
+    if (in.flow() == sass::Flow::kExit && workspace_.breakpoints.has(next)) return true;
     return entries_.contains({warp.id.device, next + kInstructionSize}) ||
            (in.flow() == sass::Flow::kBranch &&
             entries_.contains({warp.id.device, in.target(next)}));

@@ -23,6 +23,7 @@ std::optional<Warp> RunControl::bring_to_store(Warp lender) {
   for (int moves = 0; !stores.empty() && moves < kMostMoves; ++moves) {
     if (stores.contains(lender.pc[lane.lane]) && lender.runs(lane.lane) &&
         std::popcount(lender.active) >= detour::Lender::kFewestLanes) {
+      plant({});  // The way here has left breakpoints, and one at an exit must go first.
       detours_.remove_beside(lender);
       return lender;
     }

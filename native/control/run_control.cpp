@@ -113,12 +113,12 @@ bool RunControl::plant(const std::set<u64>& extra) {
     detours_.check_memory();
   }
   const std::set<LiveDevice::Site> sites = wanted_sites(extra);
-  if (detours_.any_stale(sites)) {
+  const bool changed = sites != device_.breakpoints();
+  if (changed || detours_.any_stale(sites)) {
     hold();
     detours_.remove_stale(sites);
   }
-  if (sites != device_.breakpoints()) {
-    hold();
+  if (changed) {
     std::set<LiveDevice::Site> either = device_.breakpoints();
     either.insert(sites.begin(), sites.end());
     workspace_.before_planting(either);

@@ -233,3 +233,19 @@ def test_a_program_never_runs_on_with_a_warp_that_is_still_lent(start_fake):
         program("saxpy"), "set cuda detours on", "break saxpy.cu:17 if i == 5", "run", "continue"
     )
     assert "going on ends the program" in log["run"] and "SIGKILL" in log[-1] and "err=" not in log
+
+
+def test_a_breakpoint_that_leaves_an_exit_costs_no_detour_for_good(live):
+    target, last = saxpy(live, 3, ("-g", *LINES))
+    find_exit = (
+        "python print('set $exit =', next(a for a in range(int(gdb.parse_and_eval('$pc')), 2**63, "
+        "16) if ':\\tEXIT' in gdb.execute(f'x/i {a}', False, True)), file=open('exit.gdb', 'w'))"
+    )
+    log = live.batch(
+        target, f"cuda break saxpy.cu:17 if blockIdx.x == {last // 256} && threadIdx.x == 9", "run",
+        "set cuda debug-file trace", "set debug cuda on", find_exit, "source exit.gdb",
+        "tbreak *$exit", "continue", "continue", "continue", "cuda why 1", "continue",
+    )  # fmt: skip
+    assert "Temporary breakpoint" in log[7] and "fired 3 times" in log["cuda why 1"]
+    assert (live.folder / "trace").read_text().count("driver> resumeDevice") < 12
+    assert ON_GPU in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]

@@ -5,6 +5,7 @@ int count = 16 * 1024 + 100;
 __device__ float ratio(float value) { return value / (value * 3); }
 __global__ void divide(float *data, int n) {
   const int base = blockIdx.x * 1024, left = n - base;
+  if (static_cast<int>(threadIdx.x) >= left) return;
   if (left >= 1024) {
     float4 *wide = reinterpret_cast<float4 *>(data + base) + threadIdx.x;
     const float4 a = wide[0], b = wide[128];

@@ -35,7 +35,11 @@ SystemCall system_call(const std::string& name) {
 }  // namespace
 
 void Function::restore(const Memory& memory, u64 pc) {
-  original_bytes.copy(memory.find(pc, kInstructionSize), kInstructionSize, pc - address);
+  const std::vector<Instruction>& known = original.empty() ? code : original;
+  const bool whole = known[(pc - address) / kInstructionSize].text.find("EXIT") != std::string::npos;
+  const u64 start = whole ? address : pc;
+  const u64 size = whole ? original_bytes.size() - kCodeGap : kInstructionSize;
+  original_bytes.copy(memory.find(start, size), size, start - address);
 }
 
 void Function::refetch(const Memory& memory) {

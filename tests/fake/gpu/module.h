@@ -33,7 +33,8 @@ struct Function {
   std::vector<Instruction> original;
   std::string original_bytes, fetched;
 
-  /// Puts back the instruction at `pc`, as setting or removing a breakpoint does.
+  /// Puts back the instruction at `pc`, as setting or removing a breakpoint does. At an exit, that
+  /// puts back the whole function.
   void restore(const Memory& memory, u64 pc);
   /// Takes in what has been stored to its code.
   void refetch(const Memory& memory);
