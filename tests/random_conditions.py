@@ -61,6 +61,7 @@ def _condition(rng, has_variables):
     coordinates = [
         f"blockIdx.x == {at // 128 % 2} && blockIdx.y == {at // 256} && threadIdx.x == {at % 128}",
         f"(blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x == {at}",
+        f"threadIdx.x / 2 % 32 == {at % 32} && blockIdx.x + 2 * blockIdx.y == {at % 4}",
         f"threadIdx.x > 126 && blockIdx.x + blockIdx.y < 1 && blockDim.x == {rng.choice([5, 128])}",
     ]
     variables = [

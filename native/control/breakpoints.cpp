@@ -26,11 +26,11 @@ void Breakpoints::remove(u64 address) {
   if (gone && user_.contains(address)) lifted_[address] = std::move(gone.mapped());
 }
 
-bool Breakpoints::hit_awaits(const Program& program) {
+bool Breakpoints::hit_awaits(const Program& program, const std::vector<Warp>* only) {
   std::erase_if(lifted_, [&](const auto& it) { return !user_.contains(it.first); });
   Breakpoints trial = *this;
   trial.inserted_.merge(trial.lifted_);
-  return trial.next_hit(program, Audience::kEveryone).hit.has_value();
+  return trial.next_hit(program, Audience::kEveryone, only).hit.has_value();
 }
 
 bool Breakpoints::is_conditional(u64 address) const {

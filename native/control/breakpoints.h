@@ -64,7 +64,7 @@ class Breakpoints {
   Search next_hit(const Program& program, Audience audience,
                   const std::vector<Warp>* only = nullptr);
   /// Whether there will be one once gdb puts back the breakpoints that it lifts at each stop.
-  bool hit_awaits(const Program& program);
+  bool hit_awaits(const Program& program, const std::vector<Warp>* only = nullptr);
 
  private:
   struct Parked {

@@ -4,6 +4,23 @@
 // The part of run control that brings a warp to where it can write detours.
 
 namespace cudaext {
+namespace {
+
+bool has_lanes_for_its_store(const Program& program, const Warp& warp) {
+  const auto store = program.instruction(warp.id.device, warp.leader_pc());
+  return store && detour::Lender::is_enough(warp.active, *store);
+}
+
+/// Just past a barrier, a warp can stop at a breakpoint before the others have come.
+bool may_be_held(const Program& program, const Warp& warp) {
+  const auto own = program.barrier_behind(warp, warp.leader());
+  return own && std::ranges::any_of(program.block_of(warp), [&](const Warp& other) {
+           const auto theirs = program.barrier_behind(other, other.leader());
+           return !theirs || theirs->at != own->at;
+         });
+}
+
+}  // namespace
 
 bool RunControl::holds_hit(const std::vector<Warp>& warps) {
   std::vector<Warp> stopped;
@@ -22,7 +39,7 @@ std::optional<Warp> RunControl::bring_to_store(Warp lender) {
   const LaneId lane{lender.id, lender.leader()};
   for (int moves = 0; !stores.empty() && moves < kMostMoves; ++moves) {
     if (stores.contains(lender.pc[lane.lane]) && lender.runs(lane.lane) &&
-        std::popcount(lender.active) >= detour::Lender::kFewestLanes) {
+        has_lanes_for_its_store(program_, lender) && !may_be_held(program_, lender)) {
       plant({});  // The way here has left breakpoints, and one at an exit must go first.
       detours_.remove_beside(lender);
       return lender;

@@ -189,20 +189,23 @@ void RunControl::retract() {
 }
 
 // gdb leaves a breakpoint by stepping one instruction. Really doing that would carry off the
-// warp's other lanes, which have yet to be tested. If gdb has rejected the hit by itself, a move
-// of one byte satisfies it. If the user has seen the hit, this may be `stepi`: report the next
-// instruction, and take the step when someone looks.
+// warp's other lanes, which have yet to be tested, and at a barrier the block's. If gdb has rejected
+// the hit by itself, a move of one byte satisfies it. If the user has seen the hit, this may be
+// `stepi`: report the next instruction, and take the step when someone looks. Where that cannot be
+// done, the step is real unless it could lose a hit.
 bool RunControl::pretend_step() {
   const u64 pc = focus_.view()->pc();
   if (std::exchange(condition_pc_, std::nullopt) != pc ||
       !focus_.view()->warp().runs(focus_.lane()->lane))
     return false;
   const u64 next = pc + kInstructionSize;
-  if (shown_ && (program_.flow(focus_.lane()->warp.device, pc) != sass::Flow::kNext ||
-                 breakpoints_.has(next)))
-    return false;
-  focus_.pretended_pc = shown_ ? next : pc + 1;
-  step_owed_ = shown_;
+  const sass::Flow flow = program_.flow(focus_.lane()->warp.device, pc);
+  const bool at_barrier = flow == sass::Flow::kBarrier;
+  const bool can_owe = (flow == sass::Flow::kNext || at_barrier) && !breakpoints_.has(next);
+  const std::vector<Warp> own = {focus_.view()->warp()};
+  if (shown_ && !can_owe && !at_barrier && !breakpoints_.hit_awaits(program_, &own)) return false;
+  step_owed_ = shown_ && can_owe;
+  focus_.pretended_pc = step_owed_ ? next : pc + 1;
   held_ = {Cause::kStep, Stop::kTrap, {}};
   return true;
 }
@@ -211,7 +214,7 @@ void RunControl::settle() {
   const std::optional<LaneId> lane = focus_.lane();
   if (!std::exchange(step_owed_, false) || !lane) return;
   start_stepper(*lane, {{}, {}, true});
-  advance();
+  while (advance() == Progress::kMoving && !fault_ && !watches_.has_write()) continue;
   stepper_.reset();
   focus_.select(*lane);
   breakpoints_.dismiss(*lane);

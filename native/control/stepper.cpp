@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kBarrierBudget(1500);
 
 }  // namespace
 
-Stepper::Stepper(const Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
+Stepper::Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
                  Plant plant)
     : program_(program),
       device_(device),
@@ -220,9 +220,15 @@ bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
   std::vector<Warp> ready;
   std::set<u64> stops;
   std::set<u64> beyond;
+  std::map<WarpId, u64> waiting;
   for (const Warp& other : program_.block_of(warp)) {
-    if (program_.waits_at_barrier(other, other.leader())) continue;
-    if (device_.in_detour(other)) return false;
+    if (const auto arrival = program_.barrier_holding(other, other.leader())) {
+      if (arrival->threads == 0) waiting[other.id] = other.leader_pc();
+      continue;
+    }
+    // Run from a breakpoint that it has yet to hit, it would miss that.
+    const bool unhit = !other.broken && device_.breakpoints().contains({gpu, other.leader_pc()});
+    if (unhit || device_.in_detour(other)) return false;
     if (program_.flow(gpu, other.leader_pc()) == Flow::kBarrier) {
       ready.push_back(other);
       beyond.insert(other.leader_pc() + kInstructionSize);
@@ -234,11 +240,14 @@ bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
     }
   }
   if (!behind.empty()) return run_to(behind, stops) || move(behind.front());
-  return !ready.empty() && run_to(ready, beyond);
+  if (ready.empty() || !run_to(ready, beyond)) return false;
+  if (barrier->given.threads == 0) program_.let_go.merge(waiting);
+  return true;
 }
 
 void Stepper::note_moved(const std::vector<Warp>& warps) {
   for (const Warp& before : warps) {
+    program_.let_go.erase(before.id);
     if (const std::optional<Warp> after = device_.warp(before.id)) moved_.push_back(*after);
   }
 }

@@ -26,7 +26,7 @@ class Stepper {
   /// Plants breakpoints at exactly these extra addresses; false if one is refused.
   using Plant = std::function<bool(const std::set<u64>&)>;
 
-  Stepper(const Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
+  Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
           Plant plant);
 
   Progress advance();
@@ -62,7 +62,7 @@ class Stepper {
   bool pass_barrier(const Warp& warp, u64 pc);
   void note_moved(const std::vector<Warp>& warps);
 
-  const Program& program_;
+  Program& program_;
   LiveDevice& device_;
   Warp start_;
   LaneId lane_;

@@ -73,6 +73,7 @@ bool FunctionCode::can_displace(u64 address) const {
   for (u64 pc = address; pc < std::min(range_.high, address + kLongestCollective);
        pc += kInstructionSize) {
     if (at(pc).operation() == kEndCollective) return false;
+    if (at(pc).flow() == Flow::kExit && at(pc).unconditional()) break;
   }
   const sass::Instruction& in = at(address);
   if (in.flow() == Flow::kBranch || in.flow() == Flow::kExit) return true;

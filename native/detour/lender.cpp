@@ -21,6 +21,12 @@ constexpr u32 kAddress = 2, kData = 4;
 
 }  // namespace
 
+bool Lender::is_enough(u32 lanes, const sass::Instruction& store) {
+  const int count = std::popcount(lanes);
+  const u64 bytes = u64{store.memory_access().value_or(sass::Access{}).size} * count;
+  return count >= kFewestLanes && bytes >= kLoopSize + kInstructionSize;
+}
+
 std::set<u64> Lender::stores(const FunctionCode& code) {
   std::set<u64> found;
   if (code.padding().high - code.padding().low <= kLoopSize || code.registers() < kData + 2 ||
@@ -31,10 +37,10 @@ std::set<u64> Lender::stores(const FunctionCode& code) {
     const sass::Instruction& in = code.at(pc);
     const std::optional<sass::Access> access = in.memory_access();
     if (!access || access->kind != sass::Access::kStore || !access->wide_base || access->uniform ||
-        !in.bit(91) || access->size < 4 || (in.guarded() && in.guard() == sass::kTrue))
+        !in.bit(91) || !is_enough(~0U, in) || (in.guarded() && in.guard() == sass::kTrue))
       continue;
     const u32 data = access->source.value_or(sass::kZeroRegister);
-    const bool apart = data + access->size / 4 <= access->base || data > access->base + 1;
+    const bool apart = data + (access->size + 3) / 4 <= access->base || data > access->base + 1;
     // The driver steps by its own copy of the code, and takes the whole block over a barrier.
     const sass::Instruction& next = code.at(pc + kInstructionSize);
     if (apart && std::max(data, access->base) != sass::kZeroRegister &&
@@ -75,7 +81,8 @@ void Lender::set(u32 lane, RegisterFile file, u32 number, u32 value) {
 void Lender::hand_over(std::span<const Chunks::value_type> part, u32 address, u32 data,
                        i64 offset) {
   for (size_t index = 0; const u32 lane : lanes_) {
-    const auto& [to, bytes] = part[std::min(index++, part.size() - 1)];
+    auto [to, bytes] = part[std::min(index++, part.size() - 1)];
+    bytes.resize(std::max(bytes.size(), sizeof(u32)));
     set(lane, kGeneral, address, to - offset);
     set(lane, kGeneral, address + 1, (to - offset) >> 32);
     u32 number = data;
@@ -134,8 +141,10 @@ bool Lender::enter_loop() {
   hand_over(chunks(words, access_.size), access_.base, access_.source.value_or(0), access_.offset);
   for (const u32 lane : instruction_.guarded() ? lanes_ : std::vector<u32>())
     set(lane, kPredicate, instruction_.guard(), instruction_.guard_negated() ? 0 : 1);
-  if (!step_to(next)) lose();
+  const bool stored = step_to(next);
+  if (!stored && !is_at(store_)) lose();
   give_back();
+  if (!stored) return false;
   device_.restore_code({warp_.id.device, store_});
   if ((!exits_next || run_to(door)) && step_to(loop_)) return true;
   const bool resident = device_.warp(warp_.id).has_value();

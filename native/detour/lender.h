@@ -13,6 +13,8 @@ namespace cudaext::detour {
 class Lender {
  public:
   static constexpr int kFewestLanes = 16;
+  /// Whether those lanes can write the loop with one such store.
+  static bool is_enough(u32 lanes, const sass::Instruction& store);
   /// The stores of a function that will do.
   static std::set<u64> stores(const FunctionCode& code);
 
@@ -20,7 +22,7 @@ class Lender {
   Lender(LiveDevice& device, const FunctionCode& code, const Warp& warp);
 
   /// Returns false if the GPU does not run the code that it is given. The warp has then made its
-  /// own store. Throws DriverError if the warp cannot be put right.
+  /// own store, or is still at it. Throws DriverError if the warp cannot be put right.
   bool write(std::map<u64, Word> words);
 
  private:

@@ -121,6 +121,8 @@ std::optional<Program::Arrival> Program::barrier_behind(const Warp& warp, u32 la
 // or else the whole block.
 std::optional<Program::Arrival> Program::barrier_holding(const Warp& warp, u32 lane) const {
   if (warp.broken && warp.runs(lane)) return {};
+  if (const auto it = let_go.find(warp.id); it != let_go.end() && it->second == warp.pc[lane])
+    return {};
   const auto barrier = barrier_behind(warp, lane);
   if (!barrier) return {};
   const bool went_on = warp.pc[lane] != barrier->at + kInstructionSize;
@@ -162,6 +164,7 @@ void Program::forget_stop() {
   trapped.reset();
   foreseen.reset();
   stored.reset();
+  let_go.clear();
   assertion_calls_.clear();
   barriers_behind_.clear();
 }

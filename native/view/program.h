@@ -49,6 +49,8 @@ class Program {
   std::optional<WarpId> foreseen;
   /// A warp that is shown at the store which it has just made, and where that is.
   std::optional<std::pair<WarpId, u64>> stored;
+  /// Warps that a step has freed from a barrier, and where they are. Nothing else tells.
+  std::map<WarpId, u64> let_go;
   /// A warp that has run on since its fault, and those of its lanes that may have caused it.
   std::optional<std::pair<WarpId, u32>> suspects;
 

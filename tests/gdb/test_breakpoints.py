@@ -370,3 +370,21 @@ def test_why_names_a_withheld_gpu(start_fake):
 def test_a_false_condition_is_called_false_after_its_module_has_gone(live):
     log = live.batch(driver_api(), "cuda break twice.cu:4 if old < 0", "run")
     assert "was false in all 48 threads" in log["run"]
+
+
+@pytest.mark.parametrize("detours", ["off", "on"])
+def test_leaving_a_condition_on_a_barrier_loses_no_other_threads_hit(live, detours):
+    log = live.batch(
+        program("two_barriers", LINES), f"set cuda detours {detours}",
+        "cuda break two_barriers.cu:13 if threadIdx.x % 64 < 2", "run", "x/i $pc", *["continue"] * 4,
+    )  # fmt: skip
+    assert "BAR.SYNC" in log["x/i $pc"] and "err=0" in log[-1]
+    assert sorted(map(int, re.findall(r"thread \((\d+),0,0\)", log.text))) == [0, 1, 64, 65]
+
+
+def test_stepi_from_a_condition_on_a_barrier_passes_it(live):
+    log = live.batch(
+        program("two_barriers", LINES), "cuda break two_barriers.cu:11 if threadIdx.x == 127",
+        "run", "set $before = $pc", "stepi", "cuda each block 0 -- $pc - $before", "continue",
+    )  # fmt: skip
+    assert log[-2].startswith("16 ") and "128 threads" in log[-2] and "err=0" in log[-1]

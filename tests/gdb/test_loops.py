@@ -43,3 +43,12 @@ def test_a_loop_that_waits_for_another_warp_lets_the_gpu_run(live):
     log, _, resumes = traced(live, ["meet", 1], "await: begin", "finish", "continue")
     assert "Value returned is $1 = 1" in log["finish"] and "error 0, first 1" in log
     assert resumes > 0
+
+
+def test_warps_that_waited_at_one_barrier_are_brought_to_the_next(live):
+    log = live.batch(
+        program("two_barriers", LINES), "cuda break late", "run", "delete", "finish", "advance 13",
+        "set $second = $pc", "stepi", "cuda each block 0 -- $pc > $second", "continue",
+    )  # fmt: skip
+    assert source_line(log["advance 13"]) == 13
+    assert "true  in 128 threads" in log[-2] and "err=0" in log[-1]

@@ -101,6 +101,16 @@ def test_a_vectorised_kernels_whole_blocks_are_not_judged_lane_by_lane(live):
     assert "err=0" in log[-1]
 
 
+def test_a_kernel_whose_only_store_is_of_two_bytes(live):
+    log = live.batch(
+        [program("vectorised", ("-g", *LINES)), "narrow"], *START,
+        "cuda watch ((short*)values)+9000 1 if $new == 9000 && blockDim.x == 256",
+        "set cuda debug-file trace", "set debug cuda on", "continue", "continue",
+    )  # fmt: skip
+    assert write(log[5])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
+    assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
+
+
 def test_a_device_variable_from_the_host(live):
     log = live.batch(
         program("writers"), "tbreak plain", "run", "cuda host", "cuda watch &flag 1", "continue"
@@ -248,7 +258,7 @@ def test_the_kernel_and_python_line_that_first_write_a_nan(gpu):
     pytest.importorskip("torch")
     log = gpu.batch(
         [sys.executable, PROGRAMS / "torch_nan.py"], "set auto-solib-add off",
-        "set cuda launch-sites on", "run", "source pointer.gdb",
+        "set cuda record-launches on", "run", "source pointer.gdb",
         "cuda watch $out 1048576 if $isnan($new)", "continue", "cuda launch-site", "cuda why 1",
         "delete", "continue",
     )  # fmt: skip

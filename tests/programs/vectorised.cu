@@ -19,12 +19,17 @@ __global__ void divide(float *data, int n) {
     if (i < left) data[base + i] = ratio(data[base + i]);
   }
 }
+__global__ void narrow(unsigned short *data) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  data[i] = i;
+}
 extern "C" __attribute__((noinline)) void ready() { asm volatile(""); }
-int main() {
+int main(int argc, char **) {
   cudaMalloc(&values, count * sizeof *values);
   cudaMemset(values, 0x40, count * sizeof *values);
   cudaMemset(values + 10001, 0, sizeof *values);
   ready();
   divide<<<count / 1024 + 1, 128>>>(values, count);
+  if (argc > 1) narrow<<<64, 256>>>(reinterpret_cast<unsigned short *>(values));
   printf("err=%d\n", cudaDeviceSynchronize());
 }
