@@ -107,9 +107,7 @@ void Detours::remove_if(const std::function<bool(Site, const Entry&)>& unwanted)
   }
 }
 
-void Detours::remove_stale(const std::set<Site>& planted) {
-  remove_if(stale_for(planted));
-}
+void Detours::remove_stale(const std::set<Site>& planted) { remove_if(stale_for(planted)); }
 
 void Detours::remove_all() {
   remove_if([](Site, const Entry&) { return true; });
@@ -141,11 +139,11 @@ std::string Detours::describe(Site site, const Entry& entry) const {
   }
   if (failed_) return host + "the GPU has failed the self-test for detours";
   if (!entry.refusal.empty()) return host + entry.refusal;
-  if (!is_open(entry) || (entry.is_watch() && entry.tries != 0))
-    return host + "no warp could be brought to a store, to write its detour";
-  return host + (filtered_.contains(site.second) || entry.is_watch()
-                     ? "its detour is out until the GPU next runs there"
-                     : "too few threads have come for a detour to pay");
+  if (entry.tries != 0) return host + "no warp could be brought to a store, to write its detour";
+  if (filtered_.contains(site.second))
+    return host + "its detour is out until the GPU next runs there";
+  return host + (entry.is_watch() ? "no warp with enough lanes to write its detour has come"
+                                  : "too few threads have come for a detour to pay");
 }
 
 std::string Detours::describe(u64 address) const {

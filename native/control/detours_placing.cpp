@@ -113,8 +113,12 @@ std::vector<Warp> Detours::lenders() {
 std::set<u64> Detours::stores_for(const Warp& warp) const {
   const FunctionCode code(program_, place_of({warp.id.device, warp.leader_pc()}));
   std::set<u64> stores = Lender::stores(code);
-  // The instruction after the lender's is written to, and then restored.
   std::erase_if(stores, [&](u64 store) {
+    // A lender goes astray at a store that directly follows a breakpoint.
+    const u64 before = store - kInstructionSize;
+    if (workspace_.breakpoints.has(before) || watches_.stores().contains({warp.id.device, before}))
+      return true;
+    // The instruction after the lender's is written to, and then restored.
     const u64 next = store + kInstructionSize;
     if (watches_.stores().contains({warp.id.device, next})) return false;  // No detour diverts it.
     const sass::Instruction& in = code.at(next);
@@ -178,7 +182,8 @@ std::vector<Detours::Site> Detours::in_order_of_need(const CodePlace& here) cons
     if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||
         !may_lead(here, place_of(site)))
       continue;
-    const auto store = entry.is_watch() ? program_.instruction(site.first, site.second) : std::nullopt;
+    const auto store =
+        entry.is_watch() ? program_.instruction(site.first, site.second) : std::nullopt;
     const bool wide = store && store->memory_access().value_or(sass::Access{}).size > sizeof(u32);
     ranked[{place_of(site).function == here.function, wide, site.second}] = site;
   }

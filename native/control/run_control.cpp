@@ -189,10 +189,10 @@ void RunControl::retract() {
 }
 
 // gdb leaves a breakpoint by stepping one instruction. Really doing that would carry off the
-// warp's other lanes, which have yet to be tested, and at a barrier the block's. If gdb has rejected
-// the hit by itself, a move of one byte satisfies it. If the user has seen the hit, this may be
-// `stepi`: report the next instruction, and take the step when someone looks. Where that cannot be
-// done, the step is real unless it could lose a hit.
+// warp's other lanes, which have yet to be tested, and at a barrier the block's. If gdb has
+// rejected the hit by itself, a move of one byte satisfies it. If the user has seen the hit, this
+// may be `stepi`: report the next instruction, and take the step when someone looks. Where that
+// cannot be done, the step is real unless it could lose a hit.
 bool RunControl::pretend_step() {
   const u64 pc = focus_.view()->pc();
   if (std::exchange(condition_pc_, std::nullopt) != pc ||

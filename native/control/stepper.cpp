@@ -68,7 +68,8 @@ Stepper::Progress Stepper::advance() {
   const u64 pc = program_.shown_pc(*warp, warp->leader());
   const Flow flow = program_.flow(gpu, pc);
   if (flow == Flow::kBarrier) give_up_ = std::min(give_up_, Clock::now() + kBarrierBudget);
-  if ((Clock::now() > give_up_ && !must_step(*warp)) || warp->in_syscall != 0 || device_.in_detour(*warp))
+  if ((Clock::now() > give_up_ && !must_step(*warp)) || warp->in_syscall != 0 ||
+      device_.in_detour(*warp))
     return Progress::kNeedsAll;
   if (!(flow == Flow::kBarrier ? pass_barrier(*warp, pc) : move(*warp))) return Progress::kNeedsAll;
   if (flow != Flow::kBarrier && warp->runs(lane_.lane)) {

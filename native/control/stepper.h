@@ -26,8 +26,7 @@ class Stepper {
   /// Plants breakpoints at exactly these extra addresses; false if one is refused.
   using Plant = std::function<bool(const std::set<u64>&)>;
 
-  Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
-          Plant plant);
+  Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal, Plant plant);
 
   Progress advance();
   /// Looks at the lane after something else has moved it.

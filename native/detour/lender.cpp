@@ -14,8 +14,8 @@ constexpr u32 kAddress = 2, kData = 4;
 
 [[noreturn]] void lose() {
   throw DriverError(
-      "a warp that was lent to write a detour has gone astray, as happens when another debugger "
-      "has the same GPU; \"set cuda detours off\" avoids that",
+      "a warp that was lent to write a detour has gone astray, which can happen when another "
+      "debugger has the same GPU; \"set cuda detours off\" avoids that",
       CUDBG_ERROR_UNKNOWN);
 }
 

@@ -34,7 +34,7 @@ class Stub {
   const FunctionCode& code_;
   u64 site_;
   Check check_;
-  bool falls_in_ = false;  ///< The instruction before the site is displaced too.
+  bool falls_in_ = false;     ///< The instruction before the site is displaced too.
   bool loads_stack_ = false;  ///< The kernel does not wait for its own load of the stack pointer.
   std::set<u64> branches_;
 };

@@ -75,6 +75,15 @@ def saxpy(live, launches=1, flags=DEBUG):
     return [program("saxpy", flags), str(blocks), str(launches)], blocks * 256 - 3
 
 
+def find(operation):
+    """Two commands that set $found to the address of the next such instruction."""
+    return (
+        "python start = int(gdb.parse_and_eval('$pc'))",
+        "python gdb.set_convenience_variable('found', next(at for at in range(start, 2**63, 16) "
+        f"if ':\\t{operation}' in gdb.execute(f'x/i {{at}}', False, True)))",
+    )
+
+
 def reads(live):
     return (live.folder / "trace").read_text().count("driver> readRegister")
 
@@ -237,15 +246,21 @@ def test_a_program_never_runs_on_with_a_warp_that_is_still_lent(start_fake):
 
 def test_a_breakpoint_that_leaves_an_exit_costs_no_detour_for_good(live):
     target, last = saxpy(live, 3, ("-g", *LINES))
-    find_exit = (
-        "python print('set $exit =', next(a for a in range(int(gdb.parse_and_eval('$pc')), 2**63, "
-        "16) if ':\\tEXIT' in gdb.execute(f'x/i {a}', False, True)), file=open('exit.gdb', 'w'))"
-    )
     log = live.batch(
         target, f"cuda break saxpy.cu:17 if blockIdx.x == {last // 256} && threadIdx.x == 9", "run",
-        "set cuda debug-file trace", "set debug cuda on", find_exit, "source exit.gdb",
-        "tbreak *$exit", "continue", "continue", "continue", "cuda why 1", "continue",
+        "set cuda debug-file trace", "set debug cuda on", *find("EXIT"),
+        "tbreak *$found", "continue", "continue", "continue", "cuda why 1", "continue",
     )  # fmt: skip
     assert "Temporary breakpoint" in log[7] and "fired 3 times" in log["cuda why 1"]
     assert (live.folder / "trace").read_text().count("driver> resumeDevice") < 12
     assert ON_GPU in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]
+
+
+def test_no_warp_is_lent_at_a_store_that_directly_follows_a_breakpoint(live):
+    log = live.batch(
+        program("corrupt", ("-g", *LINES, "-DSCALE=256")), "set cuda detours on", "tbreak bin",
+        "run", *find("STG"), "break *($found - 16) if blockIdx.x == 9 && threadIdx.x == 3",
+        "continue", "cuda why 2", "continue",
+    )  # fmt: skip
+    assert "no warp could be brought" in log["cuda why 2"]
+    assert "block (9,0,0), thread (3,0,0)" in log[6] and "1 nan" in log[-1]

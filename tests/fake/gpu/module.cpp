@@ -36,7 +36,8 @@ SystemCall system_call(const std::string& name) {
 
 void Function::restore(const Memory& memory, u64 pc) {
   const std::vector<Instruction>& known = original.empty() ? code : original;
-  const bool whole = known[(pc - address) / kInstructionSize].text.find("EXIT") != std::string::npos;
+  const bool whole =
+      known[(pc - address) / kInstructionSize].text.find("EXIT") != std::string::npos;
   const u64 start = whole ? address : pc;
   const u64 size = whole ? original_bytes.size() - kCodeGap : kInstructionSize;
   original_bytes.copy(memory.find(start, size), size, start - address);
