@@ -188,6 +188,7 @@ std::vector<Detours::Site> Detours::in_order_of_need(const CodePlace& here) cons
     ranked[{place_of(site).function == here.function, wide, site.second}] = site;
   }
   std::vector<Site> sites;
+  sites.reserve(ranked.size());
   for (const auto& it : ranked) sites.push_back(it.second);
   return sites;
 }

@@ -376,7 +376,8 @@ def test_a_false_condition_is_called_false_after_its_module_has_gone(live):
 def test_leaving_a_condition_on_a_barrier_loses_no_other_threads_hit(live, detours):
     log = live.batch(
         program("two_barriers", LINES), f"set cuda detours {detours}",
-        "cuda break two_barriers.cu:13 if threadIdx.x % 64 < 2", "run", "x/i $pc", *["continue"] * 4,
+        "cuda break two_barriers.cu:13 if threadIdx.x % 64 < 2", "run", "x/i $pc",
+        *["continue"] * 4,
     )  # fmt: skip
     assert "BAR.SYNC" in log["x/i $pc"] and "err=0" in log[-1]
     assert sorted(map(int, re.findall(r"thread \((\d+),0,0\)", log.text))) == [0, 1, 64, 65]

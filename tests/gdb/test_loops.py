@@ -48,7 +48,8 @@ def test_a_loop_that_waits_for_another_warp_lets_the_gpu_run(live):
 def test_warps_that_waited_at_one_barrier_are_brought_to_the_next(live):
     log = live.batch(
         program("two_barriers", LINES), "cuda break late", "run", "delete", "finish", "advance 13",
-        "info cuda warps", "set $second = $pc", "stepi", "cuda each block 0 -- $pc > $second", "continue",
+        "info cuda warps", "set $second = $pc", "stepi", "cuda each block 0 -- $pc > $second",
+        "continue",
     )  # fmt: skip
     lines = [row.split()[-1] for row in log["info cuda warps"].splitlines()[1:]]
     assert lines == ["12", "12", "12", "13"]
