@@ -1,6 +1,7 @@
 #include "link/relay.h"
 
 #include <cmath>
+#include <csignal>
 
 #include "host/host_process.h"
 
@@ -12,6 +13,7 @@ constexpr auto kGlance = 25ms;
 /// Ctrl-C must bring the prompt within a second, of which these leave gdb its share.
 constexpr auto kPatienceAfterCtrlC = 700ms;
 constexpr auto kPatienceWithStop = 350ms;
+constexpr auto kPatienceWithExit = 2s;
 /// A dump can be tens of gigabytes.
 constexpr double kPatienceWithDump = 40;
 
@@ -235,6 +237,21 @@ void Relay::check_health() {
   }
 }
 
+/// gdb 18 can shelve the exit of a process that dies as it stops all threads, and then waits for
+/// the GPU's for ever. After any stop, it reports that exit.
+void Relay::check_program() {
+  const auto now = Clock::now();
+  if (!stand_in_.stub.focus_runs() || program_ == 0 || kill(static_cast<pid_t>(program_), 0) == 0 ||
+      errno != ESRCH)
+    last_seen_program_ = now;
+  if (now - last_seen_program_ < kPatienceWithExit) return;
+  last_seen_program_ = now;
+  process_.reset();
+  status_.pid = 0;
+  take_over(Speaker::kStandIn);
+  stand_in_.stub.report_failure();
+}
+
 void Relay::wait(int wake) {
   auto deadline = speaker_ != Speaker::kProcess ? stand_in_.next_tick() : Clock::time_point::max();
   std::array<pollfd, 3> sources{{{wake, POLLIN, 0}, {connection_.descriptor(), POLLIN, 0}, {-1}}};
@@ -244,6 +261,7 @@ void Relay::wait(int wake) {
                   static_cast<short>(channel.flush() ? POLLIN : POLLIN | POLLOUT)};
     deadline = std::min(deadline, Clock::now() + (packet_ || waiting_ ? kGlance : 500ms));
   }
+  if (stand_in_.stub.focus_runs()) deadline = std::min(deadline, Clock::now() + 500ms);
   wait_for(sources, deadline, std::exchange(active_, false));
 }
 
@@ -258,6 +276,7 @@ void Relay::serve() {
   if (!open) lose("cudaext's engine " + process_->how_it_ended());
   if (process_) check_health();
   if (process_) check_patience();
+  check_program();
 
   if (!connection_.receive()) {
     packet_.reset();

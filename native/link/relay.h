@@ -77,6 +77,7 @@ class Relay {
   void begin_wait();
   void check_patience();
   void check_health();
+  void check_program();
   void publish_status();
 
   Connection connection_;
@@ -99,7 +100,7 @@ class Relay {
 
   up::Pulse pulse_;
   up::Planted planted_;
-  Clock::time_point last_heard_;
+  Clock::time_point last_heard_, last_seen_program_;
 };
 
 }  // namespace cudaext

@@ -83,6 +83,14 @@ TEST_F(Apart, WhenItDiesTheConversationGoesOn) {
   EXPECT_THAT(ask<Work>(link, "work", false).warnings, ElementsAre(HasSubstr("has died")));
 }
 
+TEST_F(Apart, AGdbThatOverlooksTheProgramsEndIsGivenAStop) {
+  kill(static_cast<pid_t>(program->pid()), SIGKILL);
+  for (int tries = 0; tries < 6000 && !program->status(); ++tries) usleep(10'000);
+  EXPECT_THAT(gdb.receive(), HasSubstr("%Stop:T00thread:p7.2;"));
+  EXPECT_EQ(link.status().pid, 0U);
+  EXPECT_EQ(gdb.ask("qfThreadInfo"), "mp7.1,p7.2");
+}
+
 TEST_F(Apart, OneThatIsSlowToStopIsStoodInForAndReturns) {
   signal_engine(SIGSTOP);
   EXPECT_EQ(gdb.ask("qfThreadInfo"), "mp7.1,p7.2");
