@@ -1,0 +1,56 @@
+#include "control/run_control.h"
+
+// The part of run control that keeps the device's breakpoints as everyone wants them.
+
+namespace cudaext {
+
+std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
+  std::set<LiveDevice::Site> sites = launches_.sites();
+  sites.merge(detours_.ambushes());
+  for (const auto* more : {&store_checks_.sites(), &watches_.stores(), &watches_.entries()})
+    sites.insert(more->begin(), more->end());
+  std::set<u64> addresses = breakpoints_.addresses();
+  addresses.insert(extra.begin(), extra.end());
+  for (const u64 address : addresses) {
+    // gdb also sends host addresses, when a breakpoint is given by address.
+    for (const CodePlace& place : workspace_.catalog.places(address)) {
+      sites.emplace(place.module->origin().device, address);
+    }
+  }
+  // Other code may come to be loaded at a refused address.
+  std::erase_if(refused_, [&](const LiveDevice::Site& site) {
+    return !workspace_.catalog.place(site.first, site.second);
+  });
+  for (const LiveDevice::Site& site : refused_) sites.erase(site);
+  return sites;
+}
+
+bool RunControl::plant(const std::set<u64>& extra) {
+  arm_watches();
+  if (detours_.must_check_memory()) {
+    hold();
+    detours_.check_memory();
+  }
+  const std::set<LiveDevice::Site> sites = wanted_sites(extra);
+  const bool changed = sites != device_.breakpoints();
+  if (changed || detours_.any_stale(sites)) {
+    hold();
+    detours_.remove_stale(sites);
+  }
+  if (changed) {
+    std::set<LiveDevice::Site> either = device_.breakpoints();
+    either.insert(sites.begin(), sites.end());
+    workspace_.before_planting(either);
+  }
+  for (const auto& [site, cause] : device_.set_breakpoints(sites)) {
+    refused_.insert(site);
+    workspace_.warnings.push_back("The GPU breakpoint at " + hex(site.second) +
+                                  " will not fire: " + cause + ".");
+  }
+  return std::ranges::all_of(extra, [&](u64 address) {
+    const std::vector<CodePlace> places = workspace_.catalog.places(address);
+    return !places.empty() && !refused_.contains({places.front().module->origin().device, address});
+  });
+}
+
+}  // namespace cudaext
