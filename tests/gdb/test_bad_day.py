@@ -113,6 +113,28 @@ def test_the_program_is_killed_while_the_gpu_is_stopped(live):
     assert_nothing_left(live)
 
 
+#: Leaves gdb with a thread whose end it has not heard of, as `continue` with a fatal signal can.
+END_UNREPORTED = """
+import contextlib, os, time
+pid = gdb.selected_inferior().pid
+os.kill(pid, 9)
+while os.path.exists(f"/proc/{pid}/exe"):
+    time.sleep(0.01)
+with contextlib.suppress(gdb.error):
+    gdb.execute("maint flush register-cache")
+"""
+
+
+@pytest.mark.parametrize("stop", ["tick", "mishaps.cu:31"], ids=["on the GPU", "on the host"])
+def test_run_works_in_a_thread_that_has_ended_unreported(fake, stop):
+    (fake.folder / "end.py").write_text(END_UNREPORTED)
+    target = [program("mishaps"), "abort"]
+    log = fake.batch(target, f"break {stop}", "run", "continue", "source end.py", "run")
+    assert "received signal SIGABRT" in log["continue"]
+    assert "No such process" in log["source end.py"]
+    assert "Breakpoint 1" in log[-1]
+
+
 @pytest.mark.parametrize(
     ("trouble", "call"),
     [("fail", n) for n in (1, 2, *random.Random(1).sample(range(3, 80), 8))]

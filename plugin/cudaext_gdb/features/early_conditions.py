@@ -22,6 +22,7 @@ from cudaext_gdb.gdbx.quoting import quoted
 
 _VARIABLE = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_]\w*\b(?!\s*\()", re.ASCII)
 _LARGEST_SOURCE = 4 << 20
+_RESUMES = ("run", "start", "continue")
 
 
 class _Names:
@@ -50,12 +51,13 @@ class _Names:
     def _before(self) -> None:
         self._newest = max(self._registry.known, default=0)
         registry = self._registry
-        if not (registry.busy or registry.is_gpu(gdb.selected_inferior()) or self._files()):
+        if registry.busy or registry.is_gpu(gdb.selected_inferior()):
+            return
+        if not self._files():
             self._declare()
-            # No sooner than needed: a hook fails, and its command with it, in a thread that has
-            # ended unreported, as when two processes exit together (test_children.py).
-            for command in ("run", "start", "continue"):
-                registry.hooks.before(command, self._withdraw)
+        # Only while needed: these must work in a process that has ended unreported.
+        for command in _RESUMES:
+            registry.hooks.before(command, self._withdraw)
 
     def _declare(self) -> None:
         names: set[str] = set()
@@ -68,8 +70,12 @@ class _Names:
             run(f"add-symbol-file -readnow {quoted(path)}")
 
     def _withdraw(self) -> None:
+        if self._registry.busy:
+            return
+        for command in _RESUMES:
+            self._registry.hooks.no_longer_before(command, self._withdraw)
         # Not where it would cost the user's displays their numbers.
-        if not self._registry.busy and (files := self._files()) and not displays.listed():
+        if (files := self._files()) and not displays.listed():
             for path in files:
                 run(f"remove-symbol-file {quoted(path)}")
                 with contextlib.suppress(OSError):

@@ -1,5 +1,6 @@
 """Python functions as gdb's command hooks."""
 
+import re
 from collections.abc import Callable
 
 import gdb
@@ -8,6 +9,16 @@ from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.output import as_gdb_errors
 
 _DOOR = "maintenance cudaext-hook"
+
+
+def _name(kind: str, command: str) -> str:
+    prefix, space, name = command.rpartition(" ")
+    return f"{prefix}{space}{kind}-{name}"
+
+
+def _body(hook: str) -> str:
+    found = re.search(rf'User command "{hook}":\n((?:  .*\n)*)', run("show user"))
+    return found[1].strip() if found else ""
 
 
 class Hooks(gdb.Command):
@@ -24,19 +35,25 @@ class Hooks(gdb.Command):
 
     def _add(self, hook: str, action: Callable[[], object]) -> None:
         """A command has one hook of each kind. If the user has it, it stays theirs."""
-        if hook not in self._actions and f'User command "{hook}"' not in run("show user"):
+        if hook not in self._actions and not _body(hook):
             gdb.execute(f"define {hook}\n{_DOOR} {hook}\nend")
         if action not in self._actions.setdefault(hook, []):
             self._actions[hook].append(action)
 
     def before(self, command: str, action: Callable[[], object]) -> None:
-        prefix, space, name = command.rpartition(" ")
-        self._add(f"{prefix}{space}hook-{name}", action)
+        """In a thread that has ended unreported, any hook fails, and its command with it."""
+        self._add(_name("hook", command), action)
+
+    def no_longer_before(self, command: str, action: Callable[[], object]) -> None:
+        hook = _name("hook", command)
+        if others := [it for it in self._actions.pop(hook, ()) if it != action]:
+            self._actions[hook] = others
+        elif _body(hook) == f"{_DOOR} {hook}":
+            gdb.execute(f"define {hook}\nend")  # gdb can empty a hook, but not delete it.
 
     def after(self, command: str, action: Callable[[], object]) -> None:
         """It is not called if the command fails."""
-        prefix, space, name = command.rpartition(" ")
-        self._add(f"{prefix}{space}hookpost-{name}", action)
+        self._add(_name("hookpost", command), action)
 
     def silently(self, action: Callable[[], object]) -> None:
         """Call `action` inside a command, which is the one way to capture gdb's warnings."""
