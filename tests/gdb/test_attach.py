@@ -109,6 +109,52 @@ def test_on_demand_engages_for_a_breakpoint_or_a_command(live):
     assert log.text.count("y[5]=39828 err=0") == 2
 
 
+SEND = {
+    "process": "os.kill(gdb.selected_inferior().pid, {})",
+    "thread": "ctypes.CDLL(None).tgkill(*gdb.selected_thread().ptid[:2], {})",
+}
+
+
+@pytest.mark.parametrize("receiver", SEND)
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGABRT"])
+def test_a_pending_signal_waits_while_the_gpu_is_reached(live, receiver, name):
+    log = live.batch(
+        program("saxpy"),
+        "set cuda engage on-demand",
+        "handle SIGUSR2 nopass",
+        "break saxpy.cu:31",
+        "run",
+        "info signals",
+        "python import ctypes, os, signal; " + SEND[receiver].format(f"signal.{name}"),
+        "info cuda devices",
+        "info handle",
+        "continue",
+    )
+    assert "sm_" in log["info cuda devices"] and name not in log["info cuda devices"]
+    assert log["info handle"] == log["info signals"]
+    assert f"received signal {name}" in log["continue"]
+
+
+#: Signals the program as the first call in it begins.
+SIGNAL_IN_CALL = """
+import os, signal
+def send(_):
+    gdb.events.inferior_call.disconnect(send)
+    os.kill(gdb.selected_inferior().pid, signal.SIGUSR1)
+gdb.events.inferior_call.connect(send)
+"""
+
+
+def test_a_signal_that_comes_meanwhile_reaches_its_handler(live):
+    (live.folder / "send.py").write_text(SIGNAL_IN_CALL)
+    log = live.batch(
+        program("signalled"), "set cuda engage on-demand", "tbreak launch", "run", "source send.py",
+        "info cuda devices", "continue",
+    )  # fmt: skip
+    assert "sm_" in log["info cuda devices"]
+    assert "signals=1" in log
+
+
 def test_the_batch_command_tells_outcomes_apart(live):
     assert cudaext(live, "run", "--", program("saxpy")).stdout == "y[5]=39828 err=0\n"
     faulted = cudaext(live, "run", "--json", "fault.json", "--", program("call_fault"))

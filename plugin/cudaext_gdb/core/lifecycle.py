@@ -215,8 +215,15 @@ def attach(registry: Registry, session: GpuSession) -> None:
         raise gdb.GdbError('The program must be stopped first, with Ctrl-C or "interrupt -a".')
     if not host.has_initialised_cuda():
         return
+    from cudaext_gdb.gdbx.program_signals import signals_kept
+
     session.uses_graphs = True
-    with registry.own_doing(), _starting(registry, session, can_retry=False), selection_kept():
+    with (
+        registry.own_doing(),
+        _starting(registry, session, can_retry=False),
+        selection_kept(),
+        signals_kept(host.pid),
+    ):
         gpu_inferior.require_non_stop(registry)
         select_inferior(host.inferior)
         session.spawn(host.pid)
@@ -308,8 +315,10 @@ def settle_loss(registry: Registry, session: GpuSession) -> None:
     session.engine.settle_loss(False)
     if not host or not host.lives():
         return
+    from cudaext_gdb.gdbx.program_signals import signals_kept
+
     try:
-        with registry.own_doing(), selection_kept():
+        with registry.own_doing(), selection_kept(), signals_kept(host.pid):
             select_inferior(host.inferior)
             driver_link.rescue(session, host, traced=True)
     except (*EXPECTED, KeyboardInterrupt) as error:
