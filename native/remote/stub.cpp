@@ -25,6 +25,7 @@ void Stub::prepare(u32 pid, bool attached, bool stopped) {
   said.pid = pid;
   said.attached = attached;
   said.detached = false;
+  said.cause = Cause::kNone;
 }
 
 // One thread at a time: gdb 18 aborts if a second stop is queued before it has resumed anything.

@@ -70,6 +70,18 @@ TEST_F(Protocol, NotifiesOfOneStopAndKeepsTheNextForVStopped) {
   EXPECT_EQ(ask("vStopped"), "OK");
 }
 
+TEST_F(Protocol, AFailureThatNobodyHeardOfEndsWithItsProcess) {
+  ask("vCont;c");
+  stub.report_failure();
+  tick();
+  ask("vStopped");
+  ask("D;2a");
+  SetUp();
+  ask("vCont;c");
+  EXPECT_EQ(tick(), "");
+  EXPECT_TRUE(stub.focus_runs());
+}
+
 TEST_F(Protocol, CtrlCStopsTheFocusThreadWithSigint) {
   ask("vCont;c");
   ASSERT_TRUE(stub.focus_runs());
