@@ -9,6 +9,8 @@ deps=$build/deps
 python=$build/venv/bin/python
 export CUDAEXT_BUILD=$build
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+# So that checkouts share what they have compiled.
+export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 # A relative $GDB would mean something else from here on.
 [[ ${GDB:-} != */* ]] || GDB=$(realpath -s "$GDB")
 cd "$root"
