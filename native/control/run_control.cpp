@@ -279,7 +279,9 @@ void RunControl::watch_launches() {
   const bool unexplained = std::ranges::any_of(breakpoints_.user_sites(), [&](const auto& site) {
     return !breakpoints_.was_reached(site.first) && !launches_.may_have_run(site.first);
   });
-  device_.announce_launches(policy.log || policy.any_breaks() || unexplained ||
+  // The host can run on to a launch before gdb has been given the kernel, and so its breakpoints.
+  const bool unpublished = workspace_.publisher.has_work(workspace_.catalog);
+  device_.announce_launches(policy.log || policy.any_breaks() || unexplained || unpublished ||
                             detours_.read_memory());
 }
 

@@ -311,6 +311,20 @@ def test_why_names_the_cause(live):
     assert "never fired" not in log[-1]
 
 
+def test_why_knows_of_a_launch_made_before_gdb_had_the_kernel(live):
+    source = live.folder / "idle.cu"
+    source.write_text(
+        "__global__ void idle(int *p) {\n  if (p)\n    *p = 1;\n}\n"
+        "int main() {\n  cudaFree(0);\n  int *none = 0;\n  idle<<<1, 32>>>(none);\n"
+        "  return cudaDeviceSynchronize();\n}\n"
+    )
+    log = live.batch(
+        program(source), "tbreak idle.cu:7", "cuda break idle.cu:3", "run",
+        "with schedule-multiple off -- advance 9", "continue",
+    )  # fmt: skip
+    assert "a kernel was launched, but no thread reached that place in idle" in log[-1]
+
+
 def test_why_names_the_missing_flag(live):
     log = live.batch(program("saxpy", ("-g",)), "break saxpy.cu:17", "run")
     assert re.search(r"never fired.*without -G.*nvcc -g -G", log["run"])
