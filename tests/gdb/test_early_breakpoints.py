@@ -29,6 +29,15 @@ def test_the_same_from_a_script_and_with_condition(fake):
     assert fake.batch(program("saxpy"), "source script").values() == ["3", "968"]
 
 
+def test_the_names_stay_for_a_displays_sake(fake):
+    log = fake.batch(
+        program("saxpy"), "tbreak main", "run", "display argc", "tbreak saxpy.cu:29", "continue",
+        "info display", "p tile", "undisplay 1", "tbreak saxpy.cu:30", "continue", "print tile",
+    )  # fmt: skip
+    assert re.search(r"^1: +y +argc", log["info display"], re.MULTILINE)
+    assert "unknown type" in log["p tile"] and 'No symbol "tile"' in log["print tile"]
+
+
 def test_the_same_under_mi(live):
     with Client(live, live.command_line("-i=mi", program("saxpy"))) as mi:
         mi(f'-break-insert -c "{CONDITION}" saxpy.cu:17')
