@@ -16,7 +16,17 @@ from leftovers import assert_nothing_left, engines_of, wait_until
 KILL_ENGINE = (
     "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
 )
-GO_ON = "python gdb.selected_inferior().pid and gdb.execute('continue')"
+#: gdb resumes threads one by one, and loses its way if the first ends the program meanwhile.
+GO_ON_SCRIPT = """
+for _ in range(3):
+    try:
+        if gdb.selected_inferior().pid:
+            gdb.execute("continue")
+    except gdb.error as error:
+        if "Couldn't get registers" not in str(error):
+            raise
+        gdb.execute("kill")
+"""
 BUSY_SCRIPT = """
 break job.cu:5
 run done
@@ -80,11 +90,12 @@ def batches(test):
 def test_the_engine_is_killed_at_random_moments(request, kind, batch):
     debugger = request.getfixturevalue(kind)
     (debugger.folder / "script").write_text(BUSY_SCRIPT)
+    (debugger.folder / "go_on.py").write_text(GO_ON_SCRIPT)
     again = ["delete", "tbreak finish", "run done", "print 6 * 7"]
     for moment in moments(debugger, batch):
         (done := debugger.folder / "done").unlink(missing_ok=True)
         # An error ends the script, and then the program is to go on.
-        commands = ["source script", "inferior 1", GO_ON, GO_ON, GO_ON, *again]
+        commands = ["source script", "inferior 1", "source go_on.py", *again]
         gdb = start(debugger, *(word for it in commands for word in ("-ex", it)), program("job"))
         try:
             assert wait_until(lambda: engines_of(gdb.pid), TIMEOUT)  # noqa: B023
@@ -101,6 +112,21 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
         assert "wrong\n" not in text
         assert "[CUDA kernel finish" in text and text.endswith("= 42\n")
         assert_nothing_left(debugger)
+
+
+def test_a_program_that_exits_as_gdb_resumes_it_can_be_run_again(fake):
+    (fake.folder / "go_on.py").write_text(GO_ON_SCRIPT)
+    (source := fake.folder / "crowd.cu").write_text(
+        "#include <pthread.h>\n#include <unistd.h>\n__global__ void work() {}\n"
+        "void *idle(void *) { for (;;) pause(); }\n"
+        "int main() {\n  work<<<1, 1>>>();\n  cudaDeviceSynchronize();\n  pthread_t thread;\n"
+        "  for (int i = 0; i < 100; ++i) pthread_create(&thread, 0, idle, 0);\n  _exit(0);\n}\n"
+    )
+    log = fake.batch(
+        program(source), "tbreak crowd.cu:10", "run", KILL_ENGINE, "source go_on.py",
+        "tbreak work", "run",
+    )  # fmt: skip
+    assert "[CUDA kernel work" in log[-1]
 
 
 @batches
