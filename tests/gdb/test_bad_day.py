@@ -303,6 +303,7 @@ def soak(gdb, count, cycle, foreign_kb):
 
     def usage():
         proc = Path(f"/proc/{gdb.child.pid}")
+        gdb("python import ctypes; ctypes.CDLL(None).malloc_trim(0)")  # Free pages are no growth.
         return {
             "heap kB": int(gdb(SHOW_HEAP).split()[-1]),
             "resident kB": int(re.search(r"VmRSS:\s+(\d+)", (proc / "status").read_text())[1]),
@@ -317,7 +318,7 @@ def soak(gdb, count, cycle, foreign_kb):
         if index <= max(2, count // 10):
             warm.append(usage())
     heap = 128 + foreign_kb * (count - len(warm))
-    # Free pages inside the heap come and go, and so does gdb's event pipe.
+    # Partly used pages of the heap come and go, and so does gdb's event pipe.
     slack = {"heap kB": heap, "resident kB": 6 << 10, "descriptors": 2, "threads": 0}
     now = usage()
     print(f"once warm: {warm[-1]}; at the end: {now}")
