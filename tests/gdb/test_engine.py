@@ -114,6 +114,16 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
         assert_nothing_left(debugger)
 
 
+def test_the_cause_is_told_of_a_loss_in_the_midst_of_a_stop(fake):
+    (fake.folder / "late.py").write_text(
+        "import time\nfrom cudaext_gdb.core import lifecycle\nsettle = lifecycle.settle_loss\n"
+        f"def late(*them):\n    lifecycle.settle_loss = settle\n    gdb.execute({KILL_ENGINE!r})\n"
+        "    time.sleep(0.3)\n    settle(*them)\nlifecycle.settle_loss = late\n"
+    )
+    log = fake.batch(program("saxpy"), "source late.py", "break saxpy.cu:17", "run")
+    assert re.search(r"engine has died of signal 9.*\n.*going on ends the program", log["run"])
+
+
 def test_a_program_that_exits_as_gdb_resumes_it_can_be_run_again(fake):
     (fake.folder / "go_on.py").write_text(GO_ON_SCRIPT)
     (source := fake.folder / "crowd.cu").write_text(

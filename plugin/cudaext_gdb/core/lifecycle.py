@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext_gdb.core import breakpoints, driver_link, gpu_inferior, process
+from cudaext_gdb.core import breakpoints, driver_link, gpu_inferior, process, symbols
 from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
@@ -313,6 +313,7 @@ def settle_loss(registry: Registry, session: GpuSession) -> None:
     if not status.lost or status.doomed:
         return
     session.engine.settle_loss(False)
+    symbols.sync(session)  # It tells the cause, if the loss has come during this stop.
     if not host or not host.lives():
         return
     from cudaext_gdb.gdbx.program_signals import signals_kept
