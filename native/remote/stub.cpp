@@ -9,6 +9,7 @@ using Cause = Stop::Cause;
 using Service = RunControl::Service;
 constexpr const char* kError = "E01";
 constexpr u64 kMaxTransfer = 1 << 15;
+constexpr std::chrono::seconds kPatienceWithThreads{1};
 
 std::string two_digits(u8 value) { return to_hex(bytes_of(value)); }
 
@@ -29,10 +30,16 @@ void Stub::prepare(u32 pid, bool attached, bool stopped) {
 }
 
 // One thread at a time: gdb 18 aborts if a second stop is queued before it has resumed anything.
-void Stub::announce() { queue_stop(kServiceThread, Stop::kTrap, "library:;"); }
+void Stub::announce() {
+  threads_due_ = Clock::now() + kPatienceWithThreads;
+  queue_stop(kServiceThread, Stop::kTrap, "library:;");
+}
+
+bool Stub::awaits_threads() const { return !said.focus_has_run && Clock::now() < threads_due_; }
 
 void Stub::end_process() {
   said.threads = {};
+  threads_due_ = {};
   unseen_.reset();
   untaken_.reset();
   said.paused = said.focus_has_run = said.failure_owed = false;
@@ -340,6 +347,7 @@ u64 Stub::pc_of(i64 id) const {
 }
 
 Service Stub::service() {
+  if (awaits_threads()) return Service::kBusy;
   // While gdb steps a thread off a breakpoint, it leaves every other stop unhandled.
   const bool ignored = said.service_overtaken || (said.single_step && focus_runs());
   if (said.service_pc != 0) return ignored ? Service::kStopped : Service::kBusy;
@@ -364,6 +372,7 @@ void Stub::tick() {
 
 Clock::time_point Stub::next_tick() {
   if (!said.stops.empty() && !said.notified) return Clock::now();
+  if (awaits_threads()) return threads_due_;
   return control() != nullptr && !said.paused ? control()->next_tick(service())
                                               : Clock::time_point::max();
 }

@@ -305,3 +305,14 @@ def test_ctrl_c_stops_a_running_kernel(live):
         assert stack(gdb("bt")) == [("exchange", 14)]
         gdb("set var *flag = 1")
         assert "cudaSuccess" in gdb("continue")
+
+
+def test_the_gpu_is_there_at_the_first_stop_though_gdb_is_slow(fake):
+    (fake.folder / "slow.py").write_text(
+        "import time\nfrom cudaext_gdb.core import gpu_inferior\nannounce = gpu_inferior.announce\n"
+        "def slow(*them):\n    announce(*them)\n    gdb.post_event(lambda: time.sleep(0.2))\n"
+        "gpu_inferior.announce = slow\n"
+    )
+    runs = ["run", "info cuda devices"] * 4
+    log = fake.batch(program("saxpy"), "source slow.py", "break saxpy.cu:30", *runs)
+    assert "no thread yet" not in log and log.text.count("sm_90") == 4
