@@ -197,7 +197,8 @@ def test_the_program_ends_just_as_the_driver_fails(start_fake):
 @pytest.mark.parametrize("trouble", ["fail", "stall"])
 def test_a_script_ends_if_the_driver_breaks_while_the_program_waits_for_it(start_fake, trouble):
     debugger = start_fake(**{trouble: "initialize:2"})
-    log = debugger.batch(program("saxpy"), "set cuda driver-timeout 1", "run", "bt")
+    # It must last, since a driver that has failed holds it no longer.
+    log = debugger.batch([program("job"), "done"], "set cuda driver-timeout 1", "run", "bt")
     assert "GPU debugging has ended for this run" in log["run"]
     assert stack(log["bt"])[-1][0] == "main"
 
