@@ -35,11 +35,9 @@ void Stub::announce() {
   queue_stop(kServiceThread, Stop::kTrap, "library:;");
 }
 
-bool Stub::awaits_threads() const { return !said.focus_has_run && Clock::now() < threads_due_; }
-
 void Stub::end_process() {
   said.threads = {};
-  threads_due_ = {};
+  threads_due_.reset();
   unseen_.reset();
   untaken_.reset();
   said.paused = said.focus_has_run = said.failure_owed = false;
@@ -347,7 +345,6 @@ u64 Stub::pc_of(i64 id) const {
 }
 
 Service Stub::service() {
-  if (awaits_threads()) return Service::kBusy;
   // While gdb steps a thread off a breakpoint, it leaves every other stop unhandled.
   const bool ignored = said.service_overtaken || (said.single_step && focus_runs());
   if (said.service_pc != 0) return ignored ? Service::kStopped : Service::kBusy;
@@ -357,7 +354,8 @@ Service Stub::service() {
 }
 
 void Stub::tick() {
-  if (control() != nullptr && !said.paused) {
+  if (threads_due_ && (said.focus_has_run || Clock::now() >= *threads_due_)) threads_due_.reset();
+  if (control() != nullptr && !said.paused && !threads_due_) {
     if (const std::optional<Stop> stop = control()->tick(service())) report(*stop);
   }
   if (service() == Service::kAvailable && !said.paused && workspace_.needs_service()) {
@@ -372,7 +370,7 @@ void Stub::tick() {
 
 Clock::time_point Stub::next_tick() {
   if (!said.stops.empty() && !said.notified) return Clock::now();
-  if (awaits_threads()) return threads_due_;
+  if (threads_due_) return *threads_due_;
   return control() != nullptr && !said.paused ? control()->next_tick(service())
                                               : Clock::time_point::max();
 }

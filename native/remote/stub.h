@@ -82,14 +82,13 @@ class Stub {
   Thread& thread(i64 id) { return said.threads[id - 1]; }
   RunControl* control() const { return target_ != nullptr ? target_->control() : nullptr; }
   RunControl::Service service();
-  /// Until gdb has taken up both threads, the driver keeps the program from using the GPU. Else the
-  /// host could come to a stop at which gdb has no GPU yet.
-  bool awaits_threads() const;
 
   Workspace& workspace_;
   std::function<void(std::string_view)> send_;
   Target* target_ = nullptr;
-  Clock::time_point threads_due_;
+  /// Until gdb has taken up both threads, or this time, the driver's events wait and so does the
+  /// program. Else the host could come to a stop at which gdb has no GPU yet.
+  std::optional<Clock::time_point> threads_due_;
   /// gdb drops a stop that has no signal if it was stopping all threads just then, for reasons of
   /// its own. So such a stop is repeated until the plugin has seen it.
   std::optional<Stop> unseen_;
