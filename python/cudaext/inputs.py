@@ -7,7 +7,6 @@ import lzma
 import os
 import select
 import stat
-import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -131,6 +130,8 @@ class Input:
         if self._plain is not None:
             yield f"/proc/{os.getpid()}/fd/{self._plain}"
             return
+        import tempfile  # Slow to load, for a dump that does not need it.
+
         refusal = f"it is more than the limit of {MAX_UNPACKED >> 30} GiB; unpack it into a file"
         with contextlib.ExitStack() as stack:
             try:

@@ -5,7 +5,7 @@ import re
 import pytest
 from test_breakpoints import driver_api
 
-from harness import program
+from harness import DEBUG, PROGRAMS, program
 from mi_client import Client
 
 CONDITION = "i == 968 && p.bias == 7"
@@ -27,6 +27,28 @@ def test_the_same_from_a_script_and_with_condition(fake):
         "run\nprint i\ncontinue\nprint i\n"
     )
     assert fake.batch(program("saxpy"), "source script").values() == ["3", "968"]
+
+
+def test_the_libraries_line_tables_are_not_read_for_a_later_break(fake):
+    count = (
+        "python from cudaext_gdb.gdbx import queries; asked, real = [], queries.source_files; "
+        "queries.source_files = lambda it: asked.append(it) or real(it)"
+    )
+    log = fake.batch(
+        program("saxpy"), count, "tbreak saxpy.cu:30", "run", f"break saxpy.cu:17 if {CONDITION}",
+        "continue", "print i", "python print(len(asked))",
+    )  # fmt: skip
+    assert log.values() == ["968"] and log[-1] == "1\n"
+
+
+def test_sources_that_have_moved_give_their_names_once_gdb_is_told_where(fake):
+    (old := fake.folder / "old").mkdir()
+    (old / "moved.cu").write_text((PROGRAMS / "saxpy.cu").read_text())
+    binary = program(old / "moved.cu", (*DEBUG, f"-I{old}"))  # Not one that was built elsewhere.
+    old.rename(fake.folder / "new")
+    wanted = f"break moved.cu:17 if {CONDITION}"
+    log = fake.batch(binary, wanted, "directory new", wanted, "run", "print i")
+    assert 'No symbol "i"' in log[0] and log.values() == ["968"]
 
 
 def test_the_names_stay_for_a_displays_sake(fake):

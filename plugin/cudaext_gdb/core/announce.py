@@ -12,10 +12,12 @@ from cudaext_gdb.gdbx.output import say
 
 
 def fault(session: GpuSession) -> None:
+    position(session, always=True)
+    if session.engine.fault() is None:
+        return
     from cudaext.report.render import render_fault
     from cudaext_gdb.core import reporting
 
-    position(session, always=True)
     if found := reporting.fault(session, with_stacks=False):
         say(render_fault(found))
 

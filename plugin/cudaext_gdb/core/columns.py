@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cudaext.coordinates import show
-from cudaext.report.render import barrier_name, barrier_state
 from cudaext_gdb.core import launch_lists, listings
 from cudaext_gdb.core.filters import Filter
 from cudaext_gdb.core.session import GpuSession
@@ -103,10 +102,10 @@ LISTINGS = {
         Column("BlockIdx", "blockIdx", lambda row: tuple(row.barrier["block"])),
         Column("Blocks", "blocks", lambda row: row.barrier["blocks"]),
         Column(None, "kind", lambda row: row.barrier["kind"]),
-        Column("Barrier", "barrier", lambda row: barrier_name(row.barrier)),
+        Column("Barrier", "barrier", lambda row: row.name),
         Column("Held", "waiting", lambda row: row.barrier["waiting"]),
         Column("Waits-For", "waits_for", lambda row: _CAUSES[row.barrier["cause"]]),
-        Column("State", "state", lambda row: barrier_state(row.barrier)),
+        Column("State", "state", lambda row: row.state),
     )),
     "threads": Listing("CoalescedInfoCudaThreadsTable", listings.threads, (
         _FOCUS, _KERNEL,

@@ -5,7 +5,7 @@ import contextlib
 import gdb
 
 from cudaext import _native
-from cudaext_gdb.core import focus, listings, rows, thread_groups
+from cudaext_gdb.core import focus, listings, rows
 from cudaext_gdb.core.filters import Filter
 from cudaext_gdb.core.session import GpuSession
 
@@ -51,12 +51,15 @@ def children(session: GpuSession, wanted: Filter) -> list[rows.Launch]:
 
 
 def barriers(session: GpuSession, wanted: Filter) -> list[rows.Barrier]:
+    from cudaext.report.render import barrier_name, barrier_state
+    from cudaext_gdb.core import thread_groups
+
     if wanted.words.keys() - {"kernel", "grid", "device"}:
         raise gdb.GdbError('This list takes only "kernel N", "grid N" and "device N" as a filter.')
     chosen, everything = listings.kernels(session, wanted), session.engine.kernels()
     with focus.kept(session):
         return [
-            rows.Barrier(row.kernel, barrier)
+            rows.Barrier(row.kernel, barrier, barrier_name(barrier), barrier_state(barrier))
             for row in chosen
             for barrier in thread_groups.of(session, everything[row.kernel])["barriers"]
         ]

@@ -99,7 +99,8 @@ class Registry(Shared):
     def note_cuda(self) -> None:
         if not self.knows_cuda:
             self.knows_cuda = True
-            self.on_cuda()
+            with self.hooks.together():
+                self.on_cuda()
 
     def command(
         self,

@@ -4,10 +4,12 @@
 which changes as kernels come and go. None is a fact that is not known.
 """
 
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from cudaext import report
 from cudaext.coordinates import Dim3
+
+if TYPE_CHECKING:
+    from cudaext import report
 
 
 class Code(NamedTuple):
@@ -84,7 +86,9 @@ class Barrier(NamedTuple):
     """A barrier that holds threads, in one block or in several that are in the same state."""
 
     kernel: int
-    barrier: report.Barrier
+    barrier: "report.Barrier"
+    name: str
+    state: str
 
 
 class Warp(NamedTuple):

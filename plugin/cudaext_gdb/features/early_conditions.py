@@ -30,8 +30,10 @@ class _Names:
         self._registry = registry
         self._newest = 0
         self._hooked = False
+        self._sources: dict[object, set[str]] = {}
 
     def on_program(self) -> None:
+        self._sources.clear()
         if interpreter():
             return self._declare()
         if not self._hooked:
@@ -59,9 +61,16 @@ class _Names:
         for command in _RESUMES:
             registry.hooks.before(command, self._withdraw)
 
+    def _source_files(self) -> set[str]:
+        """gdb reads every library's line tables for these: 0.6 s for glibc's alone."""
+        key = gdb.current_progspace(), queries.source_search()
+        if not self._sources.get(key):
+            self._sources[key] = queries.source_files(r"\.cuh\?$")
+        return self._sources[key]
+
     def _declare(self) -> None:
         names: set[str] = set()
-        for path in queries.source_files(r"\.cuh\?$"):
+        for path in self._source_files():
             with contextlib.suppress(OSError), open(os_name(path), encoding="latin-1") as source:
                 names.update(_VARIABLE.findall(source.read(_LARGEST_SOURCE)))
         if names:

@@ -22,10 +22,11 @@ class _Detour:
     def install(self, _: object) -> None:
         if self._registry.gpus and not self._installed:
             self._installed = True
-            for command in (*_FILES, *_ASIDES):
-                self._registry.hooks.before(command, self._leave)
-            for command in _ASIDES:
-                self._registry.hooks.after(command, self._come_back)
+            with self._registry.hooks.together():
+                for command in (*_FILES, *_ASIDES):
+                    self._registry.hooks.before(command, self._leave)
+                for command in _ASIDES:
+                    self._registry.hooks.after(command, self._come_back)
 
     def _leave(self) -> None:
         self._left = None

@@ -1,7 +1,8 @@
 """Python functions as gdb's command hooks."""
 
-import re
-from collections.abc import Callable
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 
 import gdb
 
@@ -16,9 +17,10 @@ def _name(kind: str, command: str) -> str:
     return f"{prefix}{space}{kind}-{name}"
 
 
-def _body(hook: str) -> str:
-    found = re.search(rf'User command "{hook}":\n((?:  .*\n)*)', run("show user"))
-    return found[1].strip() if found else ""
+def _body(hook: str, listing: str | None = None) -> str:
+    listing = run("show user") if listing is None else listing
+    lines = listing.partition(f'User command "{hook}":\n')[2].split("\n")
+    return "\n".join(itertools.takewhile(lambda line: line.startswith("  "), lines)).strip()
 
 
 class Hooks(gdb.Command):
@@ -26,6 +28,7 @@ class Hooks(gdb.Command):
 
     def __init__(self) -> None:
         self._actions: dict[str, list[Callable[[], object]]] = {}
+        self._listing: str | None = None
         super().__init__(_DOOR, gdb.COMMAND_MAINTENANCE)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
@@ -33,9 +36,18 @@ class Hooks(gdb.Command):
             for action in self._actions.get(argument, ()):
                 action()
 
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """Ask gdb for the user's hooks once, for all that are added within this."""
+        self._listing = run("show user")
+        try:
+            yield
+        finally:
+            self._listing = None
+
     def _add(self, hook: str, action: Callable[[], object]) -> None:
         """A command has one hook of each kind. If the user has it, it stays theirs."""
-        if hook not in self._actions and not _body(hook):
+        if hook not in self._actions and not _body(hook, self._listing):
             gdb.execute(f"define {hook}\n{_DOOR} {hook}\nend")
         if action not in self._actions.setdefault(hook, []):
             self._actions[hook].append(action)

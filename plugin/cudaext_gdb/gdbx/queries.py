@@ -56,6 +56,11 @@ def source_files(pattern: str) -> set[str]:
     return {path for line in lists for path in line.split(", ") if path.startswith(("/", "."))}
 
 
+def source_search() -> str:
+    """Return text that changes with the places in which gdb looks for sources."""
+    return "".join(map(run, ("show directories", "show substitute-path", "pwd")))
+
+
 def program_environment() -> dict[str, str]:
     return dict(re.findall(r"^(\w+)=(.*)", run("show environment"), re.MULTILINE))
 
