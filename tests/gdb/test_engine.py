@@ -125,6 +125,20 @@ def test_the_cause_is_told_of_a_loss_in_the_midst_of_a_stop(fake):
     assert re.search(r"engine has died of signal 9.*\n.*going on ends the program", log["run"])
 
 
+def test_a_program_that_crashes_as_it_is_freed_does_not_go_on(fake):
+    (fake.folder / "crash.py").write_text(
+        "import os\ndef crash(_):\n    gdb.events.inferior_call.disconnect(crash)\n"
+        "    os.kill(gdb.selected_inferior().pid, 11)\ngdb.events.inferior_call.connect(crash)\n"
+    )
+    log = fake.batch(
+        program("saxpy"), "tbreak saxpy.cu:30", "run", "source crash.py", KILL_ENGINE,
+        "shell sleep 0.1", "continue", "continue", "tbreak saxpy", "run",
+    )  # fmt: skip
+    assert re.search("had a SIGSEGV.*going on ends the program", log.text)
+    assert "terminated with signal" in log and "y[5]" not in log
+    assert "[CUDA kernel saxpy" in log[-1]
+
+
 def test_a_program_that_exits_as_gdb_resumes_it_can_be_run_again(fake):
     (fake.folder / "go_on.py").write_text(GO_ON_SCRIPT)
     (source := fake.folder / "crowd.cu").write_text(

@@ -93,6 +93,8 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
     A new engine attaches, removes them and detaches. A `traced` process is stopped and selected.
     If it cannot go on, the GPU is left as it is, and `session.doom` says why.
     """
+    from cudaext_gdb.gdbx.calls import Crashed
+
     libcuda, timeout = host.libcuda, session.shared.settings.timeout
     if libcuda is None:
         return
@@ -127,6 +129,8 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
             return
         helper.engine.begin_detach()
         run_errands()
+    except Crashed as error:
+        session.doom = f"It cannot be freed from the lost engine: {error}."
     finally:
         if helper.engine.status().doomed:
             session.doom = _FAULT

@@ -10,11 +10,16 @@ import gdb
 from cudaext import _native
 from cudaext_gdb.gdbx.commands import gdb_major, run
 from cudaext_gdb.gdbx.parameters import setting
+from cudaext_gdb.gdbx.program_signals import FAULTS
 from cudaext_gdb.gdbx.signals import blocked
 
 
+class Crashed(gdb.GdbError):
+    """The program had a fault during a call. gdb has dropped it, if it was the calling thread's."""
+
+
 def call(address: int, argument: int, seconds: float) -> None:
-    """Call in the selected thread, while the process's other threads run. Raise TimeoutError."""
+    """Call in the selected thread, while the others run. Raise TimeoutError or Crashed."""
     thread = gdb.selected_thread().ptid[1]
     vector_registers = _native.read_vector_registers(thread)
 
@@ -26,10 +31,17 @@ def call(address: int, argument: int, seconds: float) -> None:
                 run("maint flush register-cache")
                 gdb.newest_frame().read_register("mxcsr").fetch_lazy()
 
+    faults = []
+
+    def on_stop(event: gdb.StopEvent) -> None:
+        if isinstance(event, gdb.SignalEvent) and event.stop_signal in FAULTS:
+            faults.append(event.stop_signal)
+
     deadline = threading.Timer(seconds, os.kill, (gdb.selected_inferior().pid, signal.SIGINT))
     with blocked(*signal.valid_signals()):
         deadline.start()
     gdb.events.inferior_call.connect(restore)
+    gdb.events.stop.connect(on_stop)
     try:
         with (
             setting("unwind-on-signal" if gdb_major() >= 15 else "unwindonsignal", True),
@@ -39,10 +51,17 @@ def call(address: int, argument: int, seconds: float) -> None:
             setting("schedule-multiple", False),
         ):
             run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
-    except gdb.error:
+    except gdb.error as error:
+        # gdb 13 names the signal only in its event. Later ones, when they unwind, only here.
+        faults += (name for name in FAULTS if f"signal {name}," in str(error))
+        if faults:
+            raise Crashed(
+                f"the program had a {faults[0]} while the driver was being called"
+            ) from None
         if not deadline.finished.wait(0.1):
             raise
         raise TimeoutError from None
     finally:
         deadline.cancel()
         gdb.events.inferior_call.disconnect(restore)
+        gdb.events.stop.disconnect(on_stop)

@@ -12,7 +12,7 @@ from cudaext import _native
 from cudaext_gdb.gdbx.commands import run
 
 _GDBS_OWN = {"SIGINT", "SIGTRAP", "SIGSTOP", "SIGKILL"}
-_FAULTS = {"SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS"}
+FAULTS = {"SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS"}
 
 
 def _pending(pid: int) -> set[tuple[int, signal.Signals]]:
@@ -47,7 +47,7 @@ def signals_kept(pid: int) -> Iterator[None]:
     held = {(thread, it) for thread, it in _pending(pid) if it.name in stopping}
     names = {it.name for _, it in held}
     try:
-        _handle(stopping - _FAULTS, "nostop")
+        _handle(stopping - FAULTS, "nostop")
         _handle(names, "noprint nopass")
         yield
     finally:
