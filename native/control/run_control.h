@@ -76,6 +76,7 @@ class RunControl {
   void watch_launches();
   void start_stepper(LaneId lane, Stepper::Goal goal);
   bool pretend_step();
+  std::optional<LaneId> hit_before_barrier();
   void tick_stepping();
   void tick_running();
   void write_detours();

@@ -33,7 +33,13 @@ bool RunControl::pretend_step() {
   const bool at_barrier = flow == sass::Flow::kBarrier;
   const bool can_owe = (flow == sass::Flow::kNext || at_barrier) && !breakpoints_.has(next);
   const std::vector<Warp> own = {focus_.view()->warp()};
-  if (shown_ && !can_owe && !at_barrier && !breakpoints_.hit_awaits(program_, &own)) return false;
+  // A warp that is stepped onto a condition has only this lane tested there.
+  const bool meets_condition =
+      std::ranges::any_of(sass::exits(program_.decoder(own.front().id.device), {pc, next}),
+                          [&](u64 to) { return to != pc && breakpoints_.is_conditional(to); });
+  if (shown_ && !can_owe && !at_barrier && !meets_condition &&
+      !breakpoints_.hit_awaits(program_, &own))
+    return false;
   step_owed_ = shown_ && can_owe;
   focus_.pretended_pc = step_owed_ ? next : pc + 1;
   held_ = {Cause::kStep, Stop::kTrap, {}};
@@ -109,8 +115,21 @@ void RunControl::finish_step(Progress progress) {
   queue({hit ? Cause::kBreakpoint : Cause::kStep, Stop::kTrap, lane});
 }
 
+/// One step over a barrier would carry the block's other warps past their hits.
+std::optional<LaneId> RunControl::hit_before_barrier() {
+  if (!stepper_->goal().single) return {};
+  const std::optional<Warp> own = device_.warp(stepper_->lane().warp);
+  if (!own || program_.flow(own->id.device, own->leader_pc()) != sass::Flow::kBarrier) return {};
+  std::vector<Warp> others;
+  for (const Warp& other : program_.block_of(*own)) {
+    if (other.id != own->id && breakpoints_.is_parked(other.id)) others.push_back(other);
+  }
+  return breakpoints_.next_hit(program_, Breakpoints::Audience::kTested, &others).hit;
+}
+
 void RunControl::tick_stepping() {
   ran_free_ = false;
+  if (const auto hit = hit_before_barrier()) return queue({Cause::kBreakpoint, Stop::kTrap, hit});
   const Progress progress = advance();
   if (fault_ || watches_.has_write()) return;
   if (progress == Progress::kArrived || progress == Progress::kExited) return finish_step(progress);

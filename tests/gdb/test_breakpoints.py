@@ -311,14 +311,15 @@ def test_why_names_the_cause(live):
     assert "never fired" not in log[-1]
 
 
-def test_why_knows_of_a_launch_made_before_gdb_had_the_kernel(live):
-    source = live.folder / "idle.cu"
+def test_why_knows_of_a_launch_made_before_gdb_had_the_kernel(fake):
+    """The real driver does not return from a first launch while the GPU is kept stopped."""
+    source = fake.folder / "idle.cu"
     source.write_text(
         "__global__ void idle(int *p) {\n  if (p)\n    *p = 1;\n}\n"
         "int main() {\n  cudaFree(0);\n  int *none = 0;\n  idle<<<1, 32>>>(none);\n"
         "  return cudaDeviceSynchronize();\n}\n"
     )
-    log = live.batch(
+    log = fake.batch(
         program(source), "tbreak idle.cu:7", "cuda break idle.cu:3", "run",
         "with schedule-multiple off -- advance 9", "continue",
     )  # fmt: skip
@@ -395,6 +396,36 @@ def test_leaving_a_condition_on_a_barrier_loses_no_other_threads_hit(live, detou
     )  # fmt: skip
     assert "BAR.SYNC" in log["x/i $pc"] and "err=0" in log[-1]
     assert sorted(map(int, re.findall(r"thread \((\d+),0,0\)", log.text))) == [0, 1, 64, 65]
+
+
+def stops_at_a_barrier(live, detours, *places):
+    """The line and thread of each stop. Line 5 is the instruction before line 6's barrier."""
+    (source := live.folder / "pair.cu").write_text(
+        "__global__ void pair(int *out) {\n  __shared__ volatile int tile[128];\n"
+        "  tile[threadIdx.x] = 1;\n  __syncthreads();\n  tile[threadIdx.x] = threadIdx.x;\n"
+        "  __syncthreads();\n  out[threadIdx.x] = tile[5];\n}\nint main() {\n  int *out;\n"
+        "  cudaMalloc(&out, 512);\n  pair<<<1, 128>>>(out);\n  return cudaDeviceSynchronize();\n}\n"
+    )
+    (live.folder / "on.gdb").write_text("run\nwhile $_isvoid($_exitcode)\ncontinue\nend\n")
+    log = live.batch(
+        program(source, LINES), f"set cuda detours {detours}",
+        *(f"cuda break pair.cu:{it}" for it in places), "source on.gdb",
+    )  # fmt: skip
+    assert "exited normally" in log[-1]
+    found = re.findall(r"^(\d+)\t.*\n.*thread \((\d+),0,0\)", log.text, re.MULTILINE)
+    return sorted((int(line), int(thread)) for line, thread in found)
+
+
+@pytest.mark.parametrize("detours", ["off", "on"])
+def test_conditions_on_neighbouring_instructions_lose_no_hit(live, detours):
+    places = "5 if threadIdx.x % 32 == 5", "6 if threadIdx.x % 32 == 6"
+    wanted = [(line, warp * 32 + line) for line in (5, 6) for warp in range(4)]
+    assert stops_at_a_barrier(live, detours, *places) == wanted
+
+
+def test_leaving_a_plain_breakpoint_on_a_barrier_loses_no_hit_before_it(live):
+    stops = stops_at_a_barrier(live, "off", "5 if threadIdx.x % 32 == 5", "6")
+    assert [thread for line, thread in stops if line == 5] == [5, 37, 69, 101]
 
 
 def test_stepi_from_a_condition_on_a_barrier_passes_it(live):

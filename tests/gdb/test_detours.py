@@ -112,14 +112,14 @@ def test_nor_is_the_first_wave_of_one_that_has_begun(live):
     assert "y[5]=39828 err=0" in log[-1]
 
 
-def test_nor_that_of_one_made_before_gdb_had_the_kernel(live):
-    target, last = saxpy(live)
-    log = live.batch(
+def test_nor_that_of_one_made_before_gdb_had_the_kernel(fake):
+    target, last = saxpy(fake)
+    log = fake.batch(
         target, "tbreak saxpy.cu:30", f"break saxpy.cu:17 if i == {last}", "run",
         "set cuda debug-file trace", "set debug cuda on",
         "with schedule-multiple off -- advance 32", "continue", "print i", "continue",
     )  # fmt: skip
-    assert log.values() == [str(last)] and reads(live) < 5000
+    assert log.values() == [str(last)] and reads(fake) < 5000
     assert "y[5]=39828 err=0" in log[-1]
 
 
