@@ -151,6 +151,7 @@ def test_step_on_a_launch_is_one_stop_without_mi_async(live):
 @pytest.mark.parametrize("mi_async", ["on", "off"])
 @pytest.mark.parametrize("first", ["-cuda-info-kernels", "-break-insert -f hang.cu:15"])
 def test_an_attach_is_one_stop_and_the_gpus_threads_are_announced(live, mi_async, first):
+    live.env["FAKE_CUDA_ATTACH_THREAD"] = "1"
     with start_hang(live, 40) as process, client(live, program("hang")) as mi:
         try:
             mi(f"-gdb-set mi-async {mi_async}")

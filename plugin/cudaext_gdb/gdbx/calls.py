@@ -9,6 +9,7 @@ import gdb
 
 from cudaext import _native
 from cudaext_gdb.gdbx.commands import gdb_major, run
+from cudaext_gdb.gdbx.mi_records import run_notifying
 from cudaext_gdb.gdbx.parameters import setting
 from cudaext_gdb.gdbx.program_signals import FAULTS
 from cudaext_gdb.gdbx.signals import blocked
@@ -50,7 +51,9 @@ def call(address: int, argument: int, seconds: float) -> None:
             setting("detach-on-fork", True),
             setting("schedule-multiple", False),
         ):
-            run(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
+            # Before 18, gdb tells a front end that a thread which the call starts is running.
+            execute = run if gdb_major() >= 18 else run_notifying
+            execute(f"with language c -- call ((void (*)(unsigned)) {address:#x})({argument})")
     except gdb.error as error:
         # gdb 13 names the signal only in its event. Later ones, when they unwind, only here.
         faults += (name for name in FAULTS if f"signal {name}," in str(error))

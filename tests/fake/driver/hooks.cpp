@@ -87,6 +87,7 @@ void fakeCudaSetCaller(const char* function) { fake::runtime_caller = function; 
 
 void cudbgApiAttach() {
   while (fake::environment("FAKE_CUDA_STALL") == "cudbgApiAttach") pause();
+  if (!fake::environment("FAKE_CUDA_ATTACH_THREAD").empty()) std::thread([] {}).join();
   fake::attach();
 }
 
