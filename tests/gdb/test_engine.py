@@ -27,6 +27,8 @@ for _ in range(3):
             raise
         gdb.execute("kill")
 """
+#: The real driver can crash the program when its client dies: docs/support.md.
+DRIVER_CRASH = re.compile(r"received signal SIGSEGV.*\n(.*\n)?.* from \S*/libcudadebugger\.so")
 BUSY_SCRIPT = """
 break job.cu:5
 run done
@@ -108,7 +110,8 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
             print(said(debugger)[-3000:])
         text = said(debugger)
         assert "cudaext's engine has died" in text and not BROKEN.search(text)
-        assert "right\n" in text and "for ever" not in text or "going on ends the program" in text
+        went_on = "right\n" in text and "for ever" not in text
+        assert went_on or "going on ends the program" in text or DRIVER_CRASH.search(text)
         assert "wrong\n" not in text
         assert "[CUDA kernel finish" in text and text.endswith("= 42\n")
         assert_nothing_left(debugger)

@@ -71,14 +71,12 @@ def test_a_write_is_refused_and_the_program_sees_nothing_of_ours(live):
 
 
 def test_a_write_to_a_page_that_the_host_has_protected_stays(live):
-    page = "call (int *) mmap(0, 4096, 0, 34, -1, 0)"
-    log = live.batch(
-        program("host_view"),
-        *AT_INSPECT,
-        "set $page = " + page[5:],
-        "set var *$page = 5",
-        "p *$page",
+    (source := live.folder / "closed.cu").write_text(
+        "#include <sys/mman.h>\n__global__ void idle() {}\nint main() {\n  idle<<<1, 1>>>();\n"
+        "  int *page = (int *) mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);\n"
+        "  cudaDeviceSynchronize();\n  return !page;\n}\n"
     )
+    log = live.batch(program(source), "break closed.cu:7", "run", "set var *page = 5", "p *page")
     assert "cudaext" not in log
     assert log.values() == ["5"]
 
