@@ -51,6 +51,12 @@ def test_sources_that_have_moved_give_their_names_once_gdb_is_told_where(fake):
     assert 'No symbol "i"' in log[0] and log.values() == ["968"]
 
 
+def test_break_works_in_a_folder_that_has_been_deleted(offline):
+    gone = "shell mkdir gone", "cd gone", "shell rmdir ../gone"
+    log = offline.batch(program("saxpy"), *gone, f"break saxpy.cu:17 if {CONDITION}")
+    assert log[-1].startswith("Breakpoint 1 ")
+
+
 def test_the_names_stay_for_a_displays_sake(fake):
     log = fake.batch(
         program("saxpy"), "tbreak main", "run", "display argc", "tbreak saxpy.cu:29", "continue",

@@ -1,5 +1,6 @@
 """What gdb's Python cannot tell, read from the output of its commands."""
 
+import os
 import re
 from collections.abc import Collection
 from typing import Literal
@@ -58,7 +59,8 @@ def source_files(pattern: str) -> set[str]:
 
 def source_search() -> str:
     """Return text that changes with the places in which gdb looks for sources."""
-    return "".join(map(run, ("show directories", "show substitute-path", "pwd")))
+    here = os.readlink("/proc/self/cwd")  # "pwd" fails in a folder that has been deleted.
+    return run("show directories") + run("show substitute-path") + here
 
 
 def program_environment() -> dict[str, str]:
