@@ -312,7 +312,7 @@ def test_why_names_the_cause(live):
 
 
 def test_why_knows_of_a_launch_made_before_gdb_had_the_kernel(fake):
-    """The real driver does not return from a first launch while the GPU is kept stopped."""
+    """With the real driver this `advance` does not return: docs/support.md."""
     source = fake.folder / "idle.cu"
     source.write_text(
         "__global__ void idle(int *p) {\n  if (p)\n    *p = 1;\n}\n"
