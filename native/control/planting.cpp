@@ -25,6 +25,12 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
   return sites;
 }
 
+void RunControl::catch_up() {
+  if (state_.in_transition()) return;
+  const std::set<LiveDevice::Site>& planted = device_.breakpoints();
+  if (!std::ranges::includes(planted, launches_.sites()) || detours_.any_stale(planted)) hold();
+}
+
 bool RunControl::plant(const std::set<u64>& extra) {
   arm_watches();
   if (detours_.must_check_memory()) {

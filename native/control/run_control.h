@@ -42,6 +42,8 @@ class RunControl {
 
   /// Suspends the devices, if they run, and takes in their faults and hits.
   void hold();
+  /// Holds the devices, if a launch made before the next tick would meet the wrong breakpoints.
+  void catch_up();
   /// The user sees the present stop, or has moved the focus within it.
   void shown();
   /// Takes a step that gdb has been told is already taken.

@@ -89,6 +89,10 @@ void break_at_next_launch(Engine& engine, const string& kernel) {
   ++engine.workspace.launches.generation;
 }
 
+void catch_up(Engine& engine) {
+  if (engine.control() != nullptr) engine.control()->catch_up();
+}
+
 void finish_inlined(Engine& engine, bool on) {
   if (engine.control() != nullptr) engine.control()->finish_inlined(on);
 }

@@ -29,6 +29,8 @@ void close_target(Engine& engine);
 void pause(Engine& engine, bool on);
 void request_service(Engine& engine);
 void break_at_next_launch(Engine& engine, const string& kernel);
+/// Once this has returned, the notices before it hold for whatever the host launches.
+void catch_up(Engine& engine);
 void finish_inlined(Engine& engine, bool on);
 void refresh_source(Engine& engine, const string& path);
 std::pair<string, bool> shown(Engine& engine, bool on_gpu, bool interrupted);
@@ -88,6 +90,7 @@ void for_each(Visit visit) {
   QUESTION(open_dump), QUESTION(start), QUESTION(begin_attach), QUESTION(begin_detach);
   QUESTION(next_errand), QUESTION(present), QUESTION(close_target), QUESTION(shown);
   QUESTION(final_fault), QUESTION(stop_waiting), QUESTION(select), QUESTION(work);
+  QUESTION(catch_up);
   QUESTION(publish), QUESTION(write_dump), QUESTION(uproot), QUESTION(watched_stores);
   QUESTION(driver), QUESTION(devices), QUESTION(contexts), QUESTION(kernels), QUESTION(kernel_of);
   QUESTION(warp_count), QUESTION(warps), QUESTION(focus), QUESTION(fault), QUESTION(launch_stack);

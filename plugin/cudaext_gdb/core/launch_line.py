@@ -44,7 +44,7 @@ def actions(registry: Registry, host: HostProcess) -> dict[str, hidden.Action]:
     def arm(kernel: str) -> None:
         if (session := registry.owner(host.inferior)) and session.state == "live":
             session.engine.break_at_next_launch(kernel)
-            session.engine.stop_waiting()  # So that it has taken the notice before the launch.
+            session.engine.catch_up()
 
     def before() -> None:
         if not registry.launch_line:

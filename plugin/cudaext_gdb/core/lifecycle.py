@@ -61,6 +61,8 @@ def _actions(registry: Registry, host: HostProcess) -> dict[str, Action]:
         session = registry.claim(host.inferior)
         session.uses_graphs = True
         session.configure()
+        if session.state == "live":
+            session.engine.catch_up()
 
     actions: dict[str, Action] = {"_dl_debug_state": host.scan}
     if host.libcuda:

@@ -52,6 +52,7 @@ class _Follower:
         """Also when the launch is what starts the GPU."""
         if self._wanted and session.state == "live" and session.host == self._wanted[1]:
             session.engine.break_at_next_launch(self._wanted[0])
+            session.engine.catch_up()
 
     def follow(self, stepped: Callable[[], bool], resume: str) -> None:
         """`step` on a launch ends in the kernel's host stub. Go on from there to the kernel."""
