@@ -4,6 +4,12 @@
 
 namespace cudaext {
 
+const std::set<u64>& Watches::stack_accesses(Module& module, const Function& function) {
+  const auto [found, added] = stack_accesses_.try_emplace({module.id(), function.code.low});
+  if (added) found->second = stack_accesses_in(module, function);
+  return found->second;
+}
+
 void Watches::add_sites(Module& module) {
   const u32 device = module.origin().device;
   const auto next = armed_.lower_bound({module.id(), 0});
@@ -31,7 +37,9 @@ void Watches::add_sites(Module& module) {
     }
     for (const auto& [address, access] : accesses_in(module, function)) {
       const auto concerned = [&, &access = access](const Watch& it) { return it.concerns(access); };
-      if (std::ranges::any_of(watches, concerned)) stores_.emplace(device, address);
+      if (std::ranges::any_of(watches, concerned) &&
+          !stack_accesses(module, function).contains(address))
+        stores_.emplace(device, address);
     }
   }
 }
@@ -48,6 +56,7 @@ const std::set<Watches::Site>& Watches::stores() {
   if (sites_for_.empty()) {
     armed_.clear();
     armed_for_.clear();
+    stack_accesses_.clear();
     return stores_;
   }
   for (const auto& module : program_.catalog.modules()) {

@@ -42,9 +42,10 @@ class Watches {
   void drop_writes() { writes_.clear(); }
 
  private:
-  using Kernel = std::pair<u32, LinkAddress>;  ///< With its module.
+  using FunctionId = std::pair<u32, LinkAddress>;  ///< With its module.
 
   void add_sites(Module& module);
+  const std::set<u64>& stack_accesses(Module& module, const Function& function);
   bool is_at_store(const Warp& warp) {
     return stores().contains({warp.id.device, warp.leader_pc()});
   }
@@ -53,7 +54,8 @@ class Watches {
   Program& program_;
   Workspace& workspace_;
   std::vector<Watch> armed_for_, sites_for_;
-  std::set<Kernel> armed_;
+  std::set<FunctionId> armed_;
+  std::map<FunctionId, std::set<u64>> stack_accesses_;
   std::optional<u64> generation_;
   std::set<Site> stores_, entries_;
   std::set<u32> undecoded_;

@@ -1,17 +1,39 @@
 #include "query/access.h"
 
+#include "sass/own_frame.h"
+
 namespace cudaext {
 
 using enum RegisterFile;
+namespace {
+
+std::vector<sass::Instruction> code_of(Module& module, const Function& function) {
+  std::vector<sass::Instruction> code;
+  Reader in(module.cubin().code(section_of(function.code.low)), "a function");
+  in.seek(static_cast<u32>(function.code.low));
+  for (LinkAddress at = function.code.low; at < function.code.high; at += kInstructionSize)
+    code.emplace_back(in, module.architecture());
+  return code;
+}
+
+}  // namespace
 
 std::map<u64, sass::Access> accesses_in(Module& module, const Function& function) {
   std::map<u64, sass::Access> found;
-  Reader code(module.cubin().code(section_of(function.code.low)), "a function");
-  code.seek(static_cast<u32>(function.code.low));
-  for (LinkAddress at = function.code.low; at < function.code.high; at += kInstructionSize) {
-    if (const auto access = sass::Instruction(code, module.architecture()).memory_access())
-      found.emplace(module.address_of(at), *access);
+  for (LinkAddress at = function.code.low;
+       const sass::Instruction& in : code_of(module, function)) {
+    if (const auto access = in.memory_access()) found.emplace(module.address_of(at), *access);
+    at += kInstructionSize;
   }
+  return found;
+}
+
+std::set<u64> stack_accesses_in(Module& module, const Function& function) {
+  const arch::DriverBank* bank = arch::driver_bank(module.architecture());
+  std::set<u64> found;
+  if (bank == nullptr || module.level() != DebugLevel::kFull) return found;
+  for (const u64 offset : sass::own_frame_accesses(code_of(module, function), *bank))
+    found.insert(module.address_of(function.code.low + offset));
   return found;
 }
 

@@ -9,7 +9,6 @@ namespace {
 
 enum Control : u16 {
   kCallAbsolute = 0x143,
-  kCallRelative = 0x144,
   kBra = 0x147,
   kExit = 0x14d,
   kRet = 0x150,

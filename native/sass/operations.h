@@ -27,6 +27,7 @@ enum Operation : u16 {
   kR2ur = 0x0ca,
   kS2r = 0x119,
   kBar = 0x11d,
+  kCallRelative = 0x144,
   kWarpSync = 0x148,
   kNanosleep = 0x15d,
   kLdc = 0x182,

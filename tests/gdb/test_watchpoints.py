@@ -111,6 +111,17 @@ def test_a_kernel_whose_only_store_is_of_two_bytes(live):
     assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
 
 
+@pytest.mark.parametrize("detours", ["auto", "off"])
+def test_only_stores_that_must_be_to_the_threads_own_stack_are_passed_over(live, detours):
+    log = live.batch(
+        program("own_frame"), f"set cuda detours {detours}", *START, "cuda watch data+40 1",
+        "continue", "cuda why 2", *["continue"] * 7,
+    )  # fmt: skip
+    assert re.findall(r"New value = (\d+)", log.text) == ["10", "11", "12", "13", "14", "15", "19"]
+    assert sum(map(int, re.findall(r"(\d+) stores? in kernels", log["cuda why 2"]))) == 8
+    assert "err=0" in log[-1]
+
+
 def test_a_device_variable_from_the_host(live):
     log = live.batch(
         program("writers"), "tbreak plain", "run", "cuda host", "cuda watch &flag 1", "continue"
