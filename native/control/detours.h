@@ -97,7 +97,7 @@ class Detours {
   void remove(Site site, Entry& entry);
   void remove_if(const std::function<bool(Site, const Entry&)>& unwanted);
   bool prepare(Site site, Entry& entry);
-  std::vector<Site> in_order_of_need(const CodePlace& here) const;
+  std::vector<Site> in_order_of_need(const Warp& lender) const;
   std::map<u64, detour::Word> place(Site site, Entry& entry, const Warp& lender, Overlay& overlay);
   std::string describe(Site site, const Entry& entry) const;
 

@@ -111,7 +111,9 @@ std::vector<Warp> Detours::lenders() {
 }
 
 std::set<u64> Detours::stores_for(const Warp& warp) const {
-  const FunctionCode code(program_, place_of({warp.id.device, warp.leader_pc()}));
+  const CodePlace here = place_of({warp.id.device, warp.leader_pc()});
+  if (!here || here.module->origin().system) return {};
+  const FunctionCode code(program_, here);
   std::set<u64> stores = Lender::stores(code);
   std::erase_if(stores, [&](u64 store) {
     // A lender goes astray at a store that directly follows a breakpoint.
@@ -176,11 +178,14 @@ std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& 
 
 /// Room can run out. So the lender's own function goes first, and in it the wide stores, which a
 /// vectorised kernel's whole blocks make. Then from the end, since a stub may lead into the next.
-std::vector<Detours::Site> Detours::in_order_of_need(const CodePlace& here) const {
+std::vector<Detours::Site> Detours::in_order_of_need(const Warp& lender) const {
+  const u32 device = lender.id.device;
+  const CodePlace here = place_of({device, lender.leader_pc()});
+  const CodePlace kernel = place_of({device, device_.grid(device, lender.grid).entry});
   std::map<std::tuple<bool, bool, u64>, Site, std::greater<>> ranked;
   for (const auto& [site, entry] : entries_) {
     if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||
-        !may_lead(here, place_of(site)))
+        !(may_lead(here, place_of(site)) || (entry.is_watch() && may_lead(kernel, place_of(site)))))
       continue;
     const auto store =
         entry.is_watch() ? program_.instruction(site.first, site.second) : std::nullopt;
@@ -201,7 +206,7 @@ void Detours::install(const Warp& lender) {
   std::map<u64, detour::Word> words;
   Overlay overlay;
   std::set<u64> sites;
-  for (const Site& site : in_order_of_need(here)) {
+  for (const Site& site : in_order_of_need(lender)) {
     Entry& entry = entries_.at(site);
     if (words.size() >= kMostWords || !prepare(site, entry)) continue;
     try {

@@ -33,17 +33,18 @@ bool RunControl::holds_hit(const std::vector<Warp>& warps) {
 /// Gives up at a hit, which the usual search then finds.
 std::optional<Warp> RunControl::bring_to_store(Warp lender) {
   constexpr int kMostMoves = 24;
-  const std::set<u64> stores = detours_.stores_for(lender);
-  std::set<u64> stops = breakpoints_.addresses();
-  stops.insert(stores.begin(), stores.end());
+  // Each watched store in a callee costs a move, so the lender takes the first that will do.
+  const bool follows_calls = !watches_.stores().empty();
+  std::set<u64> stores = detours_.stores_for(lender), stops = breakpoints_.addresses();
   const LaneId lane{lender.id, lender.leader()};
-  for (int moves = 0; !stores.empty() && moves < kMostMoves; ++moves) {
+  for (int moves = 0; (follows_calls || !stores.empty()) && moves < kMostMoves; ++moves) {
     if (stores.contains(lender.pc[lane.lane]) && lender.runs(lane.lane) &&
         has_lanes_for_its_store(program_, lender) && !may_be_held(program_, lender)) {
       plant({});  // The way here has left breakpoints, and one at an exit must go first.
       detours_.remove_beside(lender);
       return lender;
     }
+    stops.insert(stores.begin(), stores.end());
     start_stepper(lane, {{}, stops, false});
     const Stepper::Progress progress = advance();
     const bool hit = holds_hit(stepper_->moved()) || watches_.has_write();
@@ -52,6 +53,7 @@ std::optional<Warp> RunControl::bring_to_store(Warp lender) {
         progress == Stepper::Progress::kNeedsAll)
       break;
     lender = device_.warp(lane.warp).value_or(lender);
+    if (follows_calls) stores = detours_.stores_for(lender);
   }
   return {};
 }

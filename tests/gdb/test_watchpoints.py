@@ -118,7 +118,21 @@ def test_only_stores_that_must_be_to_the_threads_own_stack_are_passed_over(live,
         "continue", "cuda why 2", *["continue"] * 7,
     )  # fmt: skip
     assert re.findall(r"New value = (\d+)", log.text) == ["10", "11", "12", "13", "14", "15", "19"]
-    assert sum(map(int, re.findall(r"(\d+) stores? in kernels", log["cuda why 2"]))) == 8
+    watched = sum(map(int, re.findall(r"(\d+) stores? in kernels", log["cuda why 2"])))
+    assert watched in (8, 9)  # Those and `redirect`'s, and `put`'s if it is loaded.
+    assert "err=0" in log[-1]
+
+
+def test_kernels_that_store_in_a_callee_first_or_only_are_not_judged_lane_by_lane(live):
+    log = live.batch(
+        [program("own_frame"), "calls"], *START, "cuda watch data+9000 1",
+        "set cuda debug-file trace", "set debug cuda on", *["continue"] * 3,
+    )  # fmt: skip
+    assert [write(log[n])[1:] for n in (5, 6)] == [
+        ("1200", "late", 35, 40),
+        ("7", "through", 35, 40),
+    ]
+    assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
     assert "err=0" in log[-1]
 
 

@@ -23,11 +23,22 @@ __global__ void mix(int *out, int n) {
   *p = 15;
   *mine = own[0] + own[7];
 }
+__device__ void put(int *to, int value) { *to = value; }
+template <int N> __device__ int sum(int i) {
+  int term;
+  put(&term, i);
+  if constexpr (N > 1) term += sum<N - 1>(i);
+  return term;
+}
+__global__ void late(int *out) { out[blockIdx.x * 256 + threadIdx.x] = sum<30>(threadIdx.x); }
+__global__ void through(int *out) { put(out + blockIdx.x * 256 + threadIdx.x, 7); }
 int *data;
 extern "C" __attribute__((noinline)) void ready() { asm volatile(""); }
-int main() {
-  cudaMalloc(&data, 4096);
+int main(int argc, char **) {
+  cudaMalloc(&data, 64 * 1024);
   ready();
-  mix<<<1, 32>>>(data, 2);
+  if (argc == 1) mix<<<1, 32>>>(data, 2);
+  if (argc > 1) late<<<64, 256>>>(data);
+  if (argc > 1) through<<<64, 256>>>(data);
   printf("err=%d\n", cudaDeviceSynchronize());
 }
