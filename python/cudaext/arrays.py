@@ -3,7 +3,6 @@
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from cudaext import small_floats
 
@@ -35,10 +34,11 @@ def decode(data: bytes, form: str) -> Sequence[float]:
     return struct.unpack(f"<{len(data) // int(form[1])}{_LETTERS[form]}", data)
 
 
-@dataclass
 class Tally:
-    count: int = 0
-    first: int | None = None
+    # Not a dataclass: the first stop loads this module, and `dataclasses` is slow to import.
+    def __init__(self) -> None:
+        self.count = 0
+        self.first: int | None = None
 
     def add(self, marks: list[bool], offset: int) -> None:
         if self.first is None and True in marks:
