@@ -118,7 +118,7 @@ void Detours::remove_ahead_of(const Warp& warp) {
   remove_if([&](Site site, const Entry&) {
     if (site.first != warp.id.device) return false;
     const CodePlace place = place_of(site);
-    const CodePlace kernel = place_of({site.first, device_.grid(site.first, warp.grid).entry});
+    const CodePlace kernel = program_.kernel_of(warp);
     return !place || place.function == kernel.function ||
            (!place.function->kernel && place.module == kernel.module);
   });

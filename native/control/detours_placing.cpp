@@ -179,9 +179,8 @@ std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& 
 /// Room can run out. So the lender's own function goes first, and in it the wide stores, which a
 /// vectorised kernel's whole blocks make. Then from the end, since a stub may lead into the next.
 std::vector<Detours::Site> Detours::in_order_of_need(const Warp& lender) const {
-  const u32 device = lender.id.device;
-  const CodePlace here = place_of({device, lender.leader_pc()});
-  const CodePlace kernel = place_of({device, device_.grid(device, lender.grid).entry});
+  const CodePlace here = place_of({lender.id.device, lender.leader_pc()});
+  const CodePlace kernel = program_.kernel_of(lender);
   std::map<std::tuple<bool, bool, u64>, Site, std::greater<>> ranked;
   for (const auto& [site, entry] : entries_) {
     if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||

@@ -69,8 +69,7 @@ void Watches::arm() {
   armed_for_ = workspace_.watches;
   if (armed_for_.empty()) return;
   for (const Warp& warp : device_.warps()) {
-    const u32 gpu = warp.id.device;
-    const CodePlace kernel = program_.catalog.place(gpu, device_.grid(gpu, warp.grid).entry);
+    const CodePlace kernel = program_.kernel_of(warp);
     if (kernel && armed_.emplace(kernel.module->id(), kernel.link).second) generation_.reset();
   }
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "sass/branches.h"
 #include "sass/effects.h"
 #include "sass/operations.h"
 
@@ -93,22 +94,14 @@ class Known final : public Inputs {
   bool doubt_ = false;
 };
 
-/// Where each branch leads. Nothing if control can also arrive in ways that are not followed.
-std::optional<std::set<u64>> branch_targets(std::span<const Instruction> code) {
-  std::set<u64> targets;
-  for (u64 pc = 0; const Instruction& in : code) {
-    if (in.flow() == Flow::kUnknown || in.operation() == kCallRelative) return {};
-    if (in.flow() == Flow::kBranch) targets.insert(in.target(pc));
-    pc += kSize;
-  }
-  return targets;
-}
-
 }  // namespace
 
 std::set<u64> own_frame_accesses(std::span<const Instruction> code, const arch::DriverBank& bank) {
-  const std::optional<std::set<u64>> joins = branch_targets(code);
-  if (!joins) return {};
+  const Branches branches([&](u64 pc) { return std::optional(code[pc / kSize]); },
+                          {0, code.size() * kSize});
+  // A relative call keeps to no ABI, and can lead into this function.
+  if (!branches.complete() || std::ranges::count(code, kCallRelative, &Instruction::operation) != 0)
+    return {};
   std::map<u64, Known> before;
   std::set<u64> due, found;
   const auto arrive = [&](u64 pc, const Known& known) {
@@ -128,7 +121,7 @@ std::set<u64> own_frame_accesses(std::span<const Instruction> code, const arch::
       if (flow == Flow::kBranch) arrive(in.target(pc), known);
       const bool leaves = flow == Flow::kBranch || flow == Flow::kExit || flow == Flow::kReturn;
       if (leaves && in.unconditional()) break;
-      if (joins->contains(pc += kSize)) {
+      if (branches.last_to(pc += kSize)) {
         arrive(pc, known);
         break;
       }

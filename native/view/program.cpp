@@ -53,6 +53,10 @@ sass::Decode Program::decoder(u32 device_index) const {
   return [this, device_index](u64 address) { return instruction(device_index, address); };
 }
 
+CodePlace Program::kernel_of(const Warp& warp) const {
+  return catalog.place(warp.id.device, device.grid(warp.id.device, warp.grid).entry);
+}
+
 bool Program::follows_call(u32 device_index, u64 address) const {
   const auto before = instruction(device_index, address - kInstructionSize);
   return before && before->is_call();

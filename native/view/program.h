@@ -15,6 +15,8 @@ class Program {
   std::optional<sass::Instruction> instruction(u32 device_index, u64 address) const;
   sass::Flow flow(u32 device_index, u64 address) const;
   sass::Decode decoder(u32 device_index) const;
+  /// The entry of the kernel that it belongs to.
+  CodePlace kernel_of(const Warp& warp) const;
   /// Whether `address` is one that a call returns to.
   bool follows_call(u32 device_index, u64 address) const;
   /// Of the function at `place`.
