@@ -377,6 +377,11 @@ def test_why_knows_that_a_kernel_is_running(live):
     assert "saxpy is running" in log["cuda why"]
 
 
+def test_why_does_not_blame_the_launch_for_a_wrong_folder(fake):
+    log = fake.batch(program("saxpy"), "cuda break other/saxpy.cu:17", "run")
+    assert "has line 17 of a saxpy.cu, but gdb does not find it. Check the folder" in log["run"]
+
+
 def test_why_names_a_withheld_gpu(start_fake):
     log = start_fake(devices=2, withheld=0).batch(program("saxpy"), "break saxpy", "run")
     assert re.search("never fired: .* GPU 0, which the driver withholds", log["run"])

@@ -223,7 +223,13 @@ def _explain_line(session: GpuSession, entry: Known, modules: list[_native.Modul
     file, number = os.path.basename(entry.spec.file or ""), entry.spec.line or 0
     rows = [(row, module) for module in modules for row in session.engine.lines(module.id, file)]
     if exact := [(row, module) for row, module in rows if row.line == number]:
-        return _not_launched(exact[0][0].function, exact[0][1])
+        function, module = exact[0][0].function, exact[0][1]
+        if function.address and not module.unloaded:
+            return (
+                f"{function.name} is loaded and has line {number} of a {file}, but gdb does not "
+                f"find it. Check the folder, and any earlier message about GPU module {module.id}."
+            )
+        return _not_launched(function, module)
     if rows:
         near = sorted(
             sorted({row.line for row, _ in rows}, key=lambda line: abs(line - number))[:2]
