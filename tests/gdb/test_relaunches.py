@@ -48,6 +48,6 @@ def test_a_background_step(live):
 def test_the_first_replay_after_a_launch_of_many_waves(live):
     live.env["FAKE_CUDA_SLOW"] = "suspendDevice:200"
     target = [program("relaunch"), "160" if live.fake else "4096"]
-    log = live.batch(target, "cuda break-launch all", "run", *["continue"] * 3)
+    log = live.batch(target, "cuda break-launch application", "run", *["continue"] * 3)
     assert re.findall(r"add \(v=\w+, n=(\d)\)", log.text) == ["1", "2", "4"]
     assert "v[0]=7" in log[-1]

@@ -19,7 +19,7 @@ T *upload(const T *from) {
   T *to;
   cudaMalloc(&to, kCount * sizeof(T));
   cudaMemcpy(to, from, kCount * sizeof(T), cudaMemcpyHostToDevice);
-  return to;
+  return cudaDeviceSynchronize() == cudaSuccess ? to : nullptr;  // The copy may still be on its way.
 }
 int main() {
   float x[kCount];
