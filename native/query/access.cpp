@@ -5,18 +5,6 @@
 namespace cudaext {
 
 using enum RegisterFile;
-namespace {
-
-std::vector<sass::Instruction> code_of(Module& module, const Function& function) {
-  std::vector<sass::Instruction> code;
-  Reader in(module.cubin().code(section_of(function.code.low)), "a function");
-  in.seek(static_cast<u32>(function.code.low));
-  for (LinkAddress at = function.code.low; at < function.code.high; at += kInstructionSize)
-    code.emplace_back(in, module.architecture());
-  return code;
-}
-
-}  // namespace
 
 std::map<u64, sass::Access> accesses_in(Module& module, const Function& function) {
   std::map<u64, sass::Access> found;

@@ -1,7 +1,5 @@
 #include "sass/own_frame.h"
 
-#include <map>
-
 #include "sass/branches.h"
 #include "sass/effects.h"
 #include "sass/operations.h"
@@ -55,6 +53,15 @@ class Known final : public Inputs {
     return !doubt_ && address - kWindow < 2 * kStack;
   }
 
+  bool has_stack_pointer() const { return values_.contains({File::kGeneral, kStackPointer}); }
+  std::vector<u32> copies_of_entry_stack() const {
+    std::vector<u32> numbers;
+    for (const auto& [where, value] : values_) {
+      if (where.first == File::kGeneral && value == kStack) numbers.push_back(where.second);
+    }
+    return numbers;
+  }
+
   /// Forgets what `other` does not agree on, and returns whether there was any.
   bool meet(const Known& other) {
     return std::erase_if(values_, [&](const auto& it) {
@@ -94,28 +101,24 @@ class Known final : public Inputs {
   bool doubt_ = false;
 };
 
-}  // namespace
-
-std::set<u64> own_frame_accesses(std::span<const Instruction> code, const arch::DriverBank& bank) {
+/// Shows `visit` what is known before each instruction. The last visit to each has the last word.
+void follow(std::span<const Instruction> code, const arch::DriverBank& bank,
+            const std::function<void(u64 pc, Known&)>& visit) {
   const Branches branches([&](u64 pc) { return std::optional(code[pc / kSize]); },
                           {0, code.size() * kSize});
-  // A relative call keeps to no ABI, and can lead into this function.
-  if (!branches.complete() || std::ranges::count(code, kCallRelative, &Instruction::operation) != 0)
-    return {};
+  if (!branches.complete()) return;
   std::map<u64, Known> before;
-  std::set<u64> due, found;
+  std::set<u64> due;
   const auto arrive = [&](u64 pc, const Known& known) {
     const auto [it, first] = before.try_emplace(pc, known);
     if (first || it->second.meet(known)) due.insert(pc);
   };
-  // What is known at a place only shrinks, so the last visit to each has the last word.
+  // What is known at a place only shrinks.
   for (arrive(0, Known(bank)); !due.empty();) {
     u64 pc = due.extract(due.begin()).value();
     for (Known known = before.at(pc); pc / kSize < code.size();) {
       const Instruction& in = code[pc / kSize];
-      found.erase(pc);
-      if (const auto access = in.memory_access(); access && known.is_on_stack(*access))
-        found.insert(pc);
+      visit(pc, known);
       known.execute(in);
       const Flow flow = in.flow();
       if (flow == Flow::kBranch) arrive(in.target(pc), known);
@@ -127,6 +130,39 @@ std::set<u64> own_frame_accesses(std::span<const Instruction> code, const arch::
       }
     }
   }
+}
+
+}  // namespace
+
+std::set<u64> own_frame_accesses(std::span<const Instruction> code, const arch::DriverBank& bank) {
+  std::set<u64> found;
+  // A relative call keeps to no ABI, and can lead into this function.
+  if (std::ranges::count(code, kCallRelative, &Instruction::operation) != 0) return found;
+  follow(code, bank, [&](u64 pc, Known& known) {
+    found.erase(pc);
+    if (const auto access = code[pc / kSize].memory_access(); access && known.is_on_stack(*access))
+      found.insert(pc);
+  });
+  return found;
+}
+
+std::optional<Realignment> realignment(std::span<const Instruction> code,
+                                       const arch::DriverBank& bank) {
+  const auto rounding = std::ranges::find_if(code, [](const Instruction& in) {
+    return in.operation() == kLop3 && in.destination() == kStackPointer;
+  });
+  if (rounding == code.end()) return {};
+  // `alloca` rounds too, but later, and under rules that are right.
+  Known prologue(bank);
+  for (const Instruction& in : std::span(code.begin(), rounding)) {
+    if (const auto access = in.memory_access(); access && access->space == Access::kLocal)
+      return {};
+    prologue.execute(in);
+  }
+  if (!prologue.has_stack_pointer()) return {};
+  Realignment found{static_cast<u32>(rounding->bits(32, 32)), {}};
+  follow(code, bank,
+         [&](u64 pc, Known& known) { found.copies[pc] = known.copies_of_entry_stack(); });
   return found;
 }
 

@@ -92,8 +92,9 @@ Bytes idle_symbols() {
   ElfWriter elf;
   DwarfWriter dwarf;
   elf.add_function("no_gpu_thread", {host::kIdlePc, host::kServicePc});
-  elf.add_function("cudaext_service", {host::kServicePc, host::kUnknownCallerPc});
-  elf.add_function("unknown_caller", {host::kUnknownCallerPc, host::kIdleCode.high});
+  // gdb names a caller after the byte before its return address.
+  elf.add_function("cudaext_service", {host::kServicePc, host::kUnknownCallerPc - 1});
+  elf.add_function("unknown_caller", {host::kUnknownCallerPc - 1, host::kIdleCode.high});
   dwarf.add_frame(host::kIdleCode, true);
   dwarf.add_unit(builtins(true), {}, {});
   return finish(elf, dwarf);

@@ -60,12 +60,33 @@ const std::vector<u64>& CallStack::pcs() {
   cut |= top && callers.empty();  // The driver cannot unwind a detour.
   callers.resize(std::min(callers.size(), kMaxFrames - 1));
   pcs_.insert(pcs_.end(), callers.begin(), callers.end());
+  cut |= drop_misread_callers();
   while (cut && !in_syscall_ && pcs_.size() < kMaxFrames) {
     const std::optional<u64> caller = if_known([&] { return return_address(pcs_.size() - 1); });
     if (!caller) break;
     pcs_.push_back(*caller);
   }
   return pcs_;
+}
+
+bool CallStack::drop_misread_callers() {
+  const auto leads_to_kernel = [&](size_t frame) {
+    const CodePlace last = place(pcs_.size() - 1);
+    return last && last.function->kernel &&
+           std::ranges::all_of(std::span(pcs_).subspan(frame + 1), [&](u64 address) {
+             return program_.follows_call(lane_.warp.device, address);
+           });
+  };
+  for (size_t frame = 0; frame + 2 < pcs_.size(); ++frame) {
+    if (program_.realignment(place(frame)) == nullptr) continue;
+    const std::optional<u32> gap =
+        in_syscall_ ? std::nullopt
+                    : if_known([&] { return entry_stack(frame) - frame_base(frame); });
+    if (gap ? *gap == 0 : leads_to_kernel(frame)) continue;
+    pcs_.resize(frame + 2);
+    return true;
+  }
+  return false;
 }
 
 u64 CallStack::return_address(size_t frame) {
@@ -99,11 +120,14 @@ CodePlace CallStack::place(size_t frame) {
   return program_.catalog.place(lane_.warp.device, frame == 0 ? pc_ : pcs()[frame] - 1);
 }
 
-const UnwindRow& CallStack::row(size_t frame) {
+CodePlace CallStack::executing(size_t frame) {
   if (left_function_) lost();
-  const CodePlace code = frame == 0 && !in_syscall_
-                             ? program_.catalog.place(lane_.warp.device, hardware_pc_)
-                             : place(frame);
+  return frame == 0 && !in_syscall_ ? program_.catalog.place(lane_.warp.device, hardware_pc_)
+                                    : place(frame);
+}
+
+const UnwindRow& CallStack::row(size_t frame) {
+  const CodePlace code = executing(frame);
   // A call to where there is no code has changed nothing but the return address.
   static const UnwindRow kAtEntry{Home::of(Home::kRegister, kStackPointer), 0, {}, true};
   if (frame == 0 && !code && hardware_pc_ - pc_ <= kInstructionSize && pcs().size() > 1 &&
@@ -115,19 +139,50 @@ const UnwindRow& CallStack::row(size_t frame) {
   return *found;
 }
 
+// In a call to the driver the stack pointer is the driver's, so count down from the kernel's.
+u32 CallStack::entry_stack_from_the_top(size_t frame) {
+  const Grid grid = program_.device.grid(lane_.warp.device, grid_);
+  const CodePlace kernel = place(pcs().size() - 1);
+  const auto* bank = kernel ? arch::driver_bank(kernel.module->architecture()) : nullptr;
+  if (bank == nullptr || !kernel.function->kernel) lost();
+  auto stack = program_.device.read_value<u32>(
+      lane_, Space::kGlobal, program_.device.constant_bank(grid, 0).low + bank->stack_top);
+  for (size_t outer = pcs().size() - 1; outer > frame; --outer) {
+    if (row(outer).cfa_base.payload() != kStackPointer) lost();
+    stack -= row(outer).cfa_offset;
+    if (const auto* realigned = program_.realignment(place(outer))) stack &= realigned->mask;
+  }
+  return stack;
+}
+
+u32 CallStack::entry_stack(size_t frame) {
+  if (in_syscall_) return entry_stack_from_the_top(frame);
+  const CodePlace code = executing(frame);
+  const sass::Realignment* realigned = program_.realignment(code);
+  if (realigned == nullptr) return frame_base(frame);
+  const auto copies = realigned->copies.find(code.offset() / kInstructionSize * kInstructionSize);
+  const u32 most_lost = ~realigned->mask;
+  for (const u32 number : copies != realigned->copies.end() ? copies->second : std::vector<u32>()) {
+    const Home home = Home::of(Home::kRegister, number);
+    if (number == kStackPointer) return read(frame, home);
+    // Optimised code can keep it in a register that its callees spare with no rule, or save by a
+    // wrong one.
+    const u32 value = if_known([&] { return read(frame, home); }).value_or(read(0, home));
+    if (value - frame_base(frame) <= most_lost) return value;
+  }
+  // A caller that is aligned at least as far leaves only one possibility.
+  const auto* caller = frame + 1 < pcs().size() ? program_.realignment(place(frame + 1)) : nullptr;
+  if (caller == nullptr || ~caller->mask < most_lost) lost();
+  return (frame_base(frame) + most_lost) & realigned->mask;
+}
+
 u32 CallStack::frame_base(size_t frame) {
   if (in_syscall_) {
-    // The stack pointer is the driver's now, so count down from where the kernel's began.
-    const Grid grid = program_.device.grid(lane_.warp.device, grid_);
-    const auto* bank = place(0) ? arch::driver_bank(place(0).module->architecture()) : nullptr;
-    if (bank == nullptr) lost();
-    auto base = program_.device.read_value<u32>(
-        lane_, Space::kGlobal, program_.device.constant_bank(grid, 0).low + bank->stack_top);
-    for (size_t outer = pcs().size() - 1; outer > frame; --outer) {
-      if (row(outer).cfa_base.payload() != kStackPointer) lost();
-      base -= row(outer).cfa_offset;
-    }
-    return base;
+    const u32 entry = entry_stack_from_the_top(frame);
+    const sass::Realignment* realigned = program_.realignment(place(frame));
+    if (realigned == nullptr) return entry;
+    const auto size = static_cast<u32>(row(frame).cfa_offset);
+    return ((entry - size) & realigned->mask) + size;
   }
   while (frame_bases_.size() <= frame) {
     const size_t next = frame_bases_.size();
@@ -139,7 +194,7 @@ u32 CallStack::frame_base(size_t frame) {
 
 CallStack::Storage CallStack::locate(size_t frame, u32 number) {
   if (number == sass::kZeroRegister) return {Storage::kValue, 0};
-  if (number == kStackPointer && frame > 0) return {Storage::kValue, frame_base(frame - 1)};
+  if (number == kStackPointer && frame > 0) return {Storage::kValue, entry_stack(frame - 1)};
   while (frame-- > 0) {
     if (row(frame).keeps_all) continue;
     const auto& rules = row(frame).rules;

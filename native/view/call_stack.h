@@ -34,6 +34,13 @@ class CallStack {
   Storage locate(size_t frame, u32 number);
   /// By our own unwinding, for where the driver's has failed.
   u64 return_address(size_t frame);
+  /// Takes out what the driver has made of the callers of a frame that was realigned.
+  bool drop_misread_callers();
+  /// The stack pointer as the frame was entered: its CFA, unless it was realigned.
+  u32 entry_stack(size_t frame);
+  u32 entry_stack_from_the_top(size_t frame);
+  /// Where the frame's registers are from, which after a fault is past what is shown.
+  CodePlace executing(size_t frame);
   const UnwindRow& row(size_t frame);
   void require_innermost(size_t frame) const;
   std::vector<Home> homes(size_t frame, const std::string& name, u32 word);

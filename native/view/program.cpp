@@ -11,6 +11,15 @@ constexpr u64 kLongestDeferral = 256 * kInstructionSize;
 
 }  // namespace
 
+std::vector<sass::Instruction> code_of(Module& module, const Function& function) {
+  std::vector<sass::Instruction> code;
+  Reader in(module.cubin().code(section_of(function.code.low)), "a function");
+  in.seek(static_cast<u32>(function.code.low));
+  for (LinkAddress at = function.code.low; at < function.code.high; at += kInstructionSize)
+    code.emplace_back(in, module.architecture());
+  return code;
+}
+
 std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 address) const {
   const CodePlace place = catalog.place(device_index, address);
   if (!place || address % kInstructionSize != 0) return {};
@@ -67,6 +76,16 @@ sass::History Program::history(const CodePlace& place) const {
   return {
       decoder(module.origin().device),
       {module.address_of(place.function->code.low), module.address_of(place.function->code.high)}};
+}
+
+const sass::Realignment* Program::realignment(const CodePlace& place) const {
+  const arch::DriverBank* bank = place ? arch::driver_bank(place.module->architecture()) : nullptr;
+  if (bank == nullptr) return nullptr;
+  const auto [found, added] =
+      realignments_.try_emplace({place.module->id(), place.function->code.low});
+  std::optional<sass::Realignment>& known = found->second;
+  if (added) known = sass::realignment(code_of(*place.module, *place.function), *bank);
+  return known ? &*known : nullptr;
 }
 
 std::span<const Warp> Program::block_of(const Warp& warp) const {

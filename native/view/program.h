@@ -2,10 +2,14 @@
 
 #include "device/device.h"
 #include "sass/history.h"
+#include "sass/own_frame.h"
 #include "sass/sync.h"
 #include "symbols/catalog.h"
 
 namespace cudaext {
+
+/// A function's instructions, as its module's image has them.
+std::vector<sass::Instruction> code_of(Module& module, const Function& function);
 
 /// A stopped program: its devices joined with its code.
 class Program {
@@ -21,6 +25,8 @@ class Program {
   bool follows_call(u32 device_index, u64 address) const;
   /// Of the function at `place`.
   sass::History history(const CodePlace& place) const;
+  /// Null unless the function at `place` realigns its stack.
+  const sass::Realignment* realignment(const CodePlace& place) const;
   /// The instructions of the function at `place`: the device's own, if it gives them.
   Bytes code(const CodePlace& place) const;
   /// The warps of `warp`'s block, itself included.
@@ -67,6 +73,8 @@ class Program {
 
   mutable std::map<std::pair<u32, u64>, std::optional<Behind>> barriers_behind_;
   mutable std::map<LaneId, std::optional<u64>> assertion_calls_;
+  /// By module and function.
+  mutable std::map<std::pair<u32, LinkAddress>, std::optional<sass::Realignment>> realignments_;
 };
 
 }  // namespace cudaext
