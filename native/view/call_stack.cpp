@@ -33,8 +33,14 @@ const std::vector<u64>& CallStack::pcs() {
   std::vector<u64> callers = if_known([&] {
                                return program_.device.return_addresses(lane_);
                              }).value_or(std::vector<u64>{0});
-  // The driver gives 0 for a return address that it cannot read, as when the stack has overflowed.
-  const auto unread = std::ranges::find(callers, 0U);
+  // The driver gives 0 for a return address that it cannot read, as when the stack has overflowed,
+  // and rubbish where the compiler's rules are wrong.
+  const auto unread = std::ranges::find_if(callers, [&](u64 address) {
+    const CodePlace call = program_.catalog.place(lane_.warp.device, address - 1);
+    if (!call) return true;
+    return arch::encoding(call.module->architecture()) != nullptr &&
+           !program_.follows_call(lane_.warp.device, address);
+  });
   bool cut = unread != callers.end();
   callers.erase(unread, callers.end());
   // A dump has no stack for a thread that has called where there is no code.
@@ -70,19 +76,14 @@ const std::vector<u64>& CallStack::pcs() {
 }
 
 bool CallStack::drop_misread_callers() {
-  const auto leads_to_kernel = [&](size_t frame) {
-    const CodePlace last = place(pcs_.size() - 1);
-    return last && last.function->kernel &&
-           std::ranges::all_of(std::span(pcs_).subspan(frame + 1), [&](u64 address) {
-             return program_.follows_call(lane_.warp.device, address);
-           });
-  };
+  const CodePlace last = place(pcs_.size() - 1);
+  const bool reaches_kernel = last && last.function->kernel;
   for (size_t frame = 0; frame + 2 < pcs_.size(); ++frame) {
     if (program_.realignment(place(frame)) == nullptr) continue;
     const std::optional<u32> gap =
         in_syscall_ ? std::nullopt
                     : if_known([&] { return entry_stack(frame) - frame_base(frame); });
-    if (gap ? *gap == 0 : leads_to_kernel(frame)) continue;
+    if (gap ? *gap == 0 : reaches_kernel) continue;
     pcs_.resize(frame + 2);
     return true;
   }
@@ -112,8 +113,15 @@ u64 CallStack::return_address(size_t frame) {
   const u64 address = rules.return_is_offset
                           ? code.module->address_of(link_address(section_of(code.link), word(low)))
                           : u64{word(low + 1)} << 32 | word(low);
-  if (!program_.follows_call(lane_.warp.device, address)) lost();
-  return address;
+  if (program_.follows_call(lane_.warp.device, address)) return address;
+  // Past a call that optimised code has skipped, the rules still say that the address was moved.
+  if (frame != 0 || rules.return_is_offset) lost();
+  const u64 unmoved = program_.device.read_pair(lane_, RegisterFile::kGeneral, low);
+  const auto call = program_.instruction(lane_.warp.device, unmoved - kInstructionSize);
+  if (!call || call->flow() != sass::Flow::kCall ||
+      call->target(unmoved - kInstructionSize) != code.module->address_of(code.function->code.low))
+    lost();
+  return unmoved;
 }
 
 CodePlace CallStack::place(size_t frame) {

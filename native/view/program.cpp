@@ -9,6 +9,15 @@ namespace {
 
 constexpr u64 kLongestDeferral = 256 * kInstructionSize;
 
+std::optional<sass::Instruction> in_image(const Catalog& catalog, u32 device_index, u64 address) {
+  const CodePlace place = catalog.place(device_index, address);
+  if (!place || address % kInstructionSize != 0) return {};
+  const ByteSpan section = place.module->cubin().code(section_of(place.link));
+  if (static_cast<u32>(place.link) + kInstructionSize > section.size()) return {};
+  Reader image(section.subspan(static_cast<u32>(place.link)), "a function");
+  return sass::Instruction(image, place.module->architecture());
+}
+
 }  // namespace
 
 std::vector<sass::Instruction> code_of(Module& module, const Function& function) {
@@ -21,13 +30,8 @@ std::vector<sass::Instruction> code_of(Module& module, const Function& function)
 }
 
 std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 address) const {
-  const CodePlace place = catalog.place(device_index, address);
-  if (!place || address % kInstructionSize != 0) return {};
-  const ByteSpan section = place.module->cubin().code(section_of(place.link));
-  if (static_cast<u32>(place.link) + kInstructionSize > section.size()) return {};
-  Reader image(section.subspan(static_cast<u32>(place.link)), "a function");
-  const sass::Instruction from_image(image, place.module->architecture());
-  if (from_image.flow() != sass::Flow::kCall) return from_image;
+  const auto from_image = in_image(catalog, device_index, address);
+  if (!from_image || from_image->flow() != sass::Flow::kCall) return from_image;
   // Only the device's copy has the addresses of functions that were loaded lazily.
   const auto bytes = if_known([&] {
     return device.read_value<std::array<u8, kInstructionSize>>({{device_index}}, Space::kCode,
@@ -35,7 +39,7 @@ std::optional<sass::Instruction> Program::instruction(u32 device_index, u64 addr
   });
   if (!bytes) return from_image;
   Reader loaded(*bytes, "a function");
-  return sass::Instruction(loaded, place.module->architecture());
+  return sass::Instruction(loaded, catalog.place(device_index, address).module->architecture());
 }
 
 Bytes Program::code(const CodePlace& place) const {
@@ -67,7 +71,7 @@ CodePlace Program::kernel_of(const Warp& warp) const {
 }
 
 bool Program::follows_call(u32 device_index, u64 address) const {
-  const auto before = instruction(device_index, address - kInstructionSize);
+  const auto before = in_image(catalog, device_index, address - kInstructionSize);
   return before && before->is_call();
 }
 

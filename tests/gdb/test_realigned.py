@@ -33,10 +33,13 @@ def test_alloca_is_no_such_frame(live):
 
 @pytest.mark.parametrize("flags", [DEBUG, (*LINES, "-rdc=true")], ids=["debug", "optimised"])
 def test_the_stack_at_every_instruction(live, flags):
+    """Optimised, `fill` also has wrong rules for its return address, past the assertion."""
+    live.env["FAKE_CUDA_MISREAD"] = "0"
     (live.folder / "walk.py").write_text(
+        f"STRIDE = {7 if flags == DEBUG else 1}\n"
         "while 'start' not in (frame := gdb.newest_frame()).older().name():\n"
         "    gdb.execute('bt -2')\n"
-        "    gdb.execute('stepi 7' if frame.name() == 'fill' else 'stepi', False, True)\n"
+        "    gdb.execute(f'stepi {STRIDE if frame.name() == \"fill\" else 1}')\n"
     )
     log = live.batch(program("realigned", flags), "tbreak middle", "run", "source walk.py")
     assert len(names(log[-1])) > 40

@@ -247,7 +247,10 @@ void add_state(CUDBGAPI_st& api) {
   api.readAllVirtualReturnAddresses = [](u32 dev, u32 sm, u32 wp, u32 ln, u64* out, u32 room,
                                          u32* depth, u32* hidden) {
     *hidden = 0;
-    return get("readAllVirtualReturnAddresses", {dev, sm, wp, ln}, out, room * sizeof *out, depth);
+    const CUDBGResult result =
+        get("readAllVirtualReturnAddresses", {dev, sm, wp, ln}, out, room * sizeof *out, depth);
+    if (const auto level = setting("FAKE_CUDA_MISREAD"); level && *level < room) out[*level] += 16;
+    return result;
   };
 }
 
