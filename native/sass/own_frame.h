@@ -17,7 +17,7 @@ std::set<u64> own_frame_accesses(std::span<const Instruction> code, const arch::
 
 /// How a function rounds its stack pointer down, for a variable that is aligned to more than 8.
 ///
-/// Its unwind rules do not tell of this. They are right for its own variables and saved registers,
+/// Its unwind rules do not tell of this. They are right for its own variables and return address,
 /// but its caller's stack pointer is only in a register.
 struct Realignment {
   u32 mask = 0;

@@ -175,7 +175,8 @@ u32 CallStack::entry_stack(size_t frame) {
     if (number == kStackPointer) return read(frame, home);
     // Optimised code can keep it in a register that its callees spare with no rule, or save by a
     // wrong one.
-    const u32 value = if_known([&] { return read(frame, home); }).value_or(read(0, home));
+    const std::optional<u32> by_rule = if_known([&] { return read(frame, home); });
+    const u32 value = by_rule ? *by_rule : read(0, home);
     if (value - frame_base(frame) <= most_lost) return value;
   }
   // A caller that is aligned at least as far leaves only one possibility.
