@@ -2,6 +2,7 @@
 
 #include "query/lane_past.h"
 #include "sass/forecast.h"
+#include "view/call_stack.h"
 
 namespace cudaext {
 namespace {
@@ -164,12 +165,11 @@ std::set<u64> Stepper::past_returns(const Warp& warp, std::set<u64> stops) const
   std::set<u64> further = stops;
   std::erase_if(further, is_return);
   for (const u32 lane : bits_of(warp.valid)) {
-    const std::vector<u64> callers = if_known([&] {
-                                       return device_.return_addresses({warp.id, lane});
-                                     }).value_or(std::vector<u64>());
-    if (!is_own(warp.pc[lane]) || callers.empty() || !goal_.stops.contains(callers.front()))
-      return stops;
-    further.insert(callers.front());
+    if (!is_own(warp.pc[lane])) return stops;
+    CallStack stack(program_, warp, lane, warp.pc[lane]);
+    const std::vector<u64>& pcs = stack.pcs();
+    if (pcs.size() < 2 || !goal_.stops.contains(pcs[1])) return stops;
+    further.insert(pcs[1]);
   }
   return further;
 }

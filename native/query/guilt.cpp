@@ -3,6 +3,7 @@
 #include <cudadebugger.h>
 
 #include "query/lane_past.h"
+#include "view/call_stack.h"
 
 namespace cudaext {
 namespace {
@@ -186,10 +187,8 @@ class Inquiry {
       return program_.catalog.place(warp_.id.device, pc).function == code_.function;
     };
     if (inside(warp_.pc[lane])) return warp_.pc[lane];
-    const auto callers = if_known([&] {
-      return program_.device.return_addresses({warp_.id, lane});
-    });
-    for (const u64 address : callers.value_or(std::vector<u64>())) {
+    CallStack stack(program_, warp_, lane, warp_.pc[lane]);
+    for (const u64 address : std::span(stack.pcs()).subspan(1)) {
       if (inside(address - 1) && address > *warp_.error_pc) return address;
     }
     return warp_.pc[lane];

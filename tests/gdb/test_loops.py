@@ -33,6 +33,13 @@ def test_finish_passes_nested_loops_whose_branches_depend_on_memory(live):
     assert moves == 1 and resumes == 0
 
 
+def test_and_as_quickly_where_the_driver_misreads_the_caller(fake):
+    fake.env["FAKE_CUDA_MISREAD"] = "0"
+    log, moves, resumes = traced(fake, ["sort", 32], "order: begin", "finish")
+    assert "Value returned is $1 = 496" in log["finish"]
+    assert moves == 1 and resumes == 0
+
+
 def test_a_condition_in_the_loop_is_still_met(live):
     commands = [f"tbreak loops.cu:{line('order: begin')}", "run"]
     commands += [f"break loops.cu:{line('order: swap')} if i == 2 && j == 5", "finish", "p swaps"]
