@@ -24,7 +24,7 @@ def wait_until(done, seconds=10):
 
 
 def assert_nothing_left(debugger):
-    wait_until(lambda: not processes_in(debugger.folder))
+    wait_until(lambda: not processes_in(debugger.folder), 20)  # An engine may take 10 to leave.
     assert not processes_in(debugger.folder)
     assert not list((debugger.folder / "tmp").glob("cudaext*"))
 

@@ -2,8 +2,11 @@
 
 import os
 
-#: Waits in the background for our end of a pipe to close.
-_JANITOR = 'cd /; trap "" HUP INT TERM; (read -r _ <&9; rm -rf -- "$0") & exit'
+#: Waits in the background for our end of a pipe to close. A child may be adding a last file then.
+_JANITOR = (
+    'cd /; trap "" HUP INT TERM; '
+    '(read -r _ <&9; for _ in 1 2 3; do rm -rf -- "$0" && break; sleep 1; done) & exit'
+)
 
 
 def start(path: str) -> None:

@@ -19,9 +19,9 @@ class Scratch:
             if not os.access(parent, os.W_OK):
                 parent = "/tmp"
             path = os.path.join(parent, "cudaext-" + os.urandom(8).hex())
+            janitor.start(path)  # First, or a gdb that is killed in between would leave it.
             os.mkdir(path, 0o700)
             self._path = path
-            janitor.start(path)
         elif not os.path.isdir(self._path):
             os.makedirs(self._path, 0o700)
         return self._path
