@@ -17,15 +17,42 @@ KILL_ENGINE = (
     "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
 )
 #: gdb resumes threads one by one, and loses its way if the first ends the program meanwhile.
+#: After that, it takes the first to be running still.
 GO_ON_SCRIPT = """
 for _ in range(3):
     try:
         if gdb.selected_inferior().pid:
             gdb.execute("continue")
     except gdb.error as error:
-        if "Couldn't get registers" not in str(error):
+        if not any(it in str(error) for it in ("Couldn't get registers", "thread is running")):
             raise
         gdb.execute("kill")
+"""
+#: Its main thread ends it at once from line 10, and there are many others for gdb to resume.
+CROWD = """#include <pthread.h>
+#include <unistd.h>
+__global__ void work() {}
+void *idle(void *) { for (;;) pause(); }
+int main() {
+  work<<<1, 1>>>();
+  cudaDeviceSynchronize();
+  pthread_t thread;
+  for (int i = 0; i < 100; ++i) pthread_create(&thread, 0, idle, 0);
+  asm("syscall" :: "a"(231), "D"(0));  // exit_group
+}
+"""
+MAIN_THREAD = (
+    "python [it.switch() for i in gdb.inferiors() for it in i.threads() if it.global_num == 1]"
+)
+END_DURING_A_RESCUE = """
+import os, time
+class End(gdb.Breakpoint):
+    def stop(self):
+        os.kill(pid := gdb.selected_inferior().pid, 9)
+        while os.path.exists(f"/proc/{pid}/exe"):
+            time.sleep(0.01)
+        return %s
+End("cudbgApiAttach", internal=True)
 """
 #: The real driver can crash the program when its client dies: docs/support.md.
 DRIVER_CRASH = re.compile(r"received signal SIGSEGV.*\n(.*\n)?.* from \S*/libcudadebugger\.so")
@@ -142,16 +169,39 @@ def test_a_program_that_crashes_as_it_is_freed_does_not_go_on(fake):
     assert "[CUDA kernel saxpy" in log[-1]
 
 
-def test_a_program_that_exits_as_gdb_resumes_it_can_be_run_again(fake):
-    (fake.folder / "go_on.py").write_text(GO_ON_SCRIPT)
-    (source := fake.folder / "crowd.cu").write_text(
-        "#include <pthread.h>\n#include <unistd.h>\n__global__ void work() {}\n"
-        "void *idle(void *) { for (;;) pause(); }\n"
-        "int main() {\n  work<<<1, 1>>>();\n  cudaDeviceSynchronize();\n  pthread_t thread;\n"
-        "  for (int i = 0; i < 100; ++i) pthread_create(&thread, 0, idle, 0);\n  _exit(0);\n}\n"
-    )
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_program_that_ends_as_it_is_freed_is_gone(fake, stops):
+    (fake.folder / "end.py").write_text(END_DURING_A_RESCUE % stops)
     log = fake.batch(
-        program(source), "tbreak crowd.cu:10", "run", KILL_ENGINE, "source go_on.py",
+        program("saxpy"), "tbreak saxpy.cu:30", "run", "source end.py", KILL_ENGINE,
+        "shell sleep 0.1", "continue", "next", "tbreak saxpy", "run",
+    )  # fmt: skip
+    assert "The program has ended meanwhile" in log["continue"]
+    assert "The program is not being run" in log["next"]
+    # gdb runs nothing more once a thread has died as it was leaving a breakpoint.
+    assert "[CUDA kernel saxpy" in log[-1] or not stops
+
+
+def test_a_program_that_is_in_its_last_call_is_not_freed(live):
+    log = live.batch(
+        program("saxpy"), "tbreak saxpy.cu:31", "run", "tbreak _exit", "continue",
+        "python calls = []; gdb.events.inferior_call.connect(calls.append)", KILL_ENGINE,
+        "shell sleep 0.1", "stepi", "python print(calls)", "continue",
+    )  # fmt: skip
+    assert "engine has died" in log["stepi"] and log[-2] == "[]\n"
+    assert_nothing_left(live)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [["source go_on.py"], ["continue", MAIN_THREAD], ["continue", MAIN_THREAD, "source go_on.py"]],
+    ids=["killed", "left", "killed later"],
+)
+def test_a_program_that_exits_as_gdb_resumes_it_can_be_run_again(fake, then):
+    (fake.folder / "go_on.py").write_text(GO_ON_SCRIPT)
+    (source := fake.folder / "crowd.cu").write_text(CROWD)
+    log = fake.batch(
+        program(source), "tbreak crowd.cu:10", "run", KILL_ENGINE, "shell sleep 0.1", *then,
         "tbreak work", "run",
     )  # fmt: skip
     assert "[CUDA kernel work" in log[-1]
@@ -167,6 +217,16 @@ def test_gdb_is_killed_at_random_moments(request, kind, batch):
             time.sleep(moment)
             gdb.kill()
         assert_nothing_left(debugger)
+
+
+def test_gdb_is_killed_just_as_it_has_made_its_folder(fake):
+    (fake.folder / "die.py").write_text(
+        "import os\nmkdir = os.mkdir\ndef die(*given):\n    mkdir(*given)\n"
+        "    if 'cudaext-' in given[0]:\n        os.kill(os.getpid(), 9)\nos.mkdir = die\n"
+    )
+    with start(fake, "-iex", "source die.py", "-ex", "run", program("saxpy")) as gdb:
+        assert gdb.wait(TIMEOUT) == -signal.SIGKILL
+    assert_nothing_left(fake)
 
 
 @pytest.mark.parametrize(

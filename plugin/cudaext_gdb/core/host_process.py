@@ -29,6 +29,8 @@ class HostProcess:
         self.libcuda: Library | None = None
         #: It may have come from a fork, so what its libcuda says may be true of its parent.
         self.forked = False
+        #: It has called `_exit`, so it has made its last CUDA call.
+        self.ending = False
         self._commands, self._actions, self._on_change = hooks, actions, on_change
         self._libraries: dict[tuple[str, int], Library] = {}
         self._hooks: dict[tuple[str, int], dict[str, Hook]] = {}

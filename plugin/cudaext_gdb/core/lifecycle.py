@@ -64,13 +64,17 @@ def _actions(registry: Registry, host: HostProcess) -> dict[str, Action]:
         if session.state == "live":
             session.engine.catch_up()
 
+    def on_exit(last: bool) -> bool:
+        host.ending |= last
+        return _on_program_exit(registry.current(), host)
+
     actions: dict[str, Action] = {"_dl_debug_state": host.scan}
     if host.libcuda:
         actions["cuInit"] = lambda: _on_cuda_init(registry, host)
     # gdb can resume nothing once a process has been killed on a hook, as a pool's idle workers are.
     owner = registry.owner(host.inferior)
     if host.libcuda and (not host.forked or host.attached or (owner and owner.host)):
-        actions["exit"] = actions["_exit"] = lambda: _on_program_exit(registry.current(), host)
+        actions |= {"exit": lambda: on_exit(False), "_exit": lambda: on_exit(True)}
     if registry.launch_line:
         from cudaext_gdb.core import launch_line
 
@@ -316,7 +320,8 @@ def settle_loss(registry: Registry, session: GpuSession) -> None:
         return
     session.engine.settle_loss(False)
     symbols.sync(session)  # It tells the cause, if the loss has come during this stop.
-    if not host or not host.lives():
+    # gdb can abort if a process exits just as a call in it begins.
+    if not host or not host.lives() or host.ending:
         return
     from cudaext_gdb.gdbx.program_signals import signals_kept
 
@@ -327,12 +332,25 @@ def settle_loss(registry: Registry, session: GpuSession) -> None:
     except (*EXPECTED, KeyboardInterrupt) as error:
         if not host.inferior.pid:  # Another of its threads has ended it meanwhile.
             return select_inferior(host.inferior)
+        if not host.lives():
+            return _bury(registry, session, host)
         driver_link.silence(session)
         cause = str(error).rstrip(".") or "interrupted"
         warn(f"The driver may keep the program waiting for ever in a CUDA call: {cause}.")
     if session.doom:
         session.engine.settle_loss(True)
         warn(f"{session.doom} So going on ends the program.")
+
+
+def _bury(registry: Registry, session: GpuSession, host: HostProcess) -> None:
+    """gdb may wait for ever for a process that has died in a call."""
+    from cudaext_gdb.gdbx.kills import strays_reaped
+
+    finish(registry, session)  # First: gdb 13 crashes if a killed thread was leaving a breakpoint.
+    select_inferior(host.inferior)
+    with strays_reaped(host.pid):
+        run(f"kill inferiors {host.inferior.num}")
+    say("[The program has ended meanwhile, and gdb has not seen how.]")
 
 
 def on_exited(registry: Registry, event: gdb.ExitedEvent) -> None:

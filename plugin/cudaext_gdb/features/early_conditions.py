@@ -25,6 +25,15 @@ _LARGEST_SOURCE = 4 << 20
 _RESUMES = ("run", "start", "continue")
 
 
+def _change_symbols(command: str) -> None:
+    """Afterwards gdb may fail to insert a breakpoint. That must not fail the user's command."""
+    try:
+        run(command)
+    except gdb.error as error:
+        if "Cannot insert" not in str(error):
+            raise
+
+
 class _Names:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -76,7 +85,7 @@ class _Names:
         if names:
             scratch = self._registry.scratch
             path = scratch.store(scratch.fresh("names"), _native.name_declarations(names))
-            run(f"add-symbol-file -readnow {quoted(path)}")
+            _change_symbols(f"add-symbol-file -readnow {quoted(path)}")
 
     def _withdraw(self) -> None:
         if self._registry.busy:
@@ -86,7 +95,7 @@ class _Names:
         # Not where it would cost the user's displays their numbers.
         if (files := self._files()) and not displays.listed():
             for path in files:
-                run(f"remove-symbol-file {quoted(path)}")
+                _change_symbols(f"remove-symbol-file {quoted(path)}")
                 with contextlib.suppress(OSError):
                     os.unlink(os_name(path))
 
