@@ -146,10 +146,10 @@ def test_the_engine_is_killed_at_random_moments(request, kind, batch):
 
 def test_the_cause_is_told_of_a_loss_in_the_midst_of_a_stop(fake):
     (fake.folder / "late.py").write_text(
-        "import time\nfrom cudaext_gdb.core import lifecycle\nsettle = lifecycle.settle_loss\n"
-        f"def late(*them):\n    lifecycle.settle_loss = settle\n    gdb.execute({KILL_ENGINE!r})\n"
+        "import time\nfrom cudaext_gdb.core import loss\nsettle = loss.settle\n"
+        f"def late(*them):\n    loss.settle = settle\n    gdb.execute({KILL_ENGINE!r})\n"
         "    while not them[1].engine.status().lost:\n        time.sleep(0.01)\n"
-        "    settle(*them)\nlifecycle.settle_loss = late\n"
+        "    settle(*them)\nloss.settle = late\n"
     )
     log = fake.batch(program("saxpy"), "source late.py", "break saxpy.cu:17", "run")
     assert re.search(r"engine has died of signal 9.*\n.*going on ends the program", log["run"])

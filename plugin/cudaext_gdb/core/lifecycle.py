@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import gdb
 
 from cudaext import _native
-from cudaext_gdb.core import breakpoints, driver_link, gpu_inferior, process, symbols
+from cudaext_gdb.core import breakpoints, driver_link, gpu_inferior, process
 from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
@@ -311,46 +311,6 @@ def _let_go(session: GpuSession, host: HostProcess) -> None:
             raise
     finally:
         driver_link.end_if_doomed(session, host.pid)
-
-
-def settle_loss(registry: Registry, session: GpuSession) -> None:
-    """At a stop: let a process whose engine has been lost run on without it."""
-    host, status = session.process, session.engine.status()
-    if not status.lost or status.doomed:
-        return
-    session.engine.settle_loss(False)
-    symbols.sync(session)  # It tells the cause, if the loss has come during this stop.
-    # gdb can abort if a process exits just as a call in it begins.
-    if not host or not host.lives() or host.ending:
-        return
-    from cudaext_gdb.gdbx.program_signals import signals_kept
-
-    try:
-        with registry.own_doing(), selection_kept(), signals_kept(host.pid):
-            select_inferior(host.inferior)
-            driver_link.rescue(session, host, traced=True)
-    except (*EXPECTED, KeyboardInterrupt) as error:
-        if not host.inferior.pid:  # Another of its threads has ended it meanwhile.
-            return select_inferior(host.inferior)
-        if not host.lives():
-            return _bury(registry, session, host)
-        driver_link.silence(session)
-        cause = str(error).rstrip(".") or "interrupted"
-        warn(f"The driver may keep the program waiting for ever in a CUDA call: {cause}.")
-    if session.doom:
-        session.engine.settle_loss(True)
-        warn(f"{session.doom} So going on ends the program.")
-
-
-def _bury(registry: Registry, session: GpuSession, host: HostProcess) -> None:
-    """gdb may wait for ever for a process that has died in a call."""
-    from cudaext_gdb.gdbx.kills import strays_reaped
-
-    finish(registry, session)  # First: gdb 13 crashes if a killed thread was leaving a breakpoint.
-    select_inferior(host.inferior)
-    with strays_reaped(host.pid):
-        run(f"kill inferiors {host.inferior.num}")
-    say("[The program has ended meanwhile, and gdb has not seen how.]")
 
 
 def on_exited(registry: Registry, event: gdb.ExitedEvent) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import gdb
 
 from cudaext import _native
-from cudaext_gdb.core import breakpoints, gpu_inferior, lifecycle, symbols
+from cudaext_gdb.core import breakpoints, gpu_inferior, lifecycle, loss, symbols
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx import hidden, mi_token, queries
@@ -136,7 +136,7 @@ class Stops:
                 if each is not session or not each.on_gpu():
                     each.announced = None
         for each in registry.live() if not scripted and not interrupted else ():
-            lifecycle.settle_loss(registry, each)
+            loss.settle(registry, each)
         if (cause := causes.get(session)) is not None:
             if session.on_gpu():
                 _on_gpu(session, cause, hit)
