@@ -45,6 +45,7 @@ void bind_values(py::module_& module) {
       .def_readonly("lost", &EngineStatus::lost)
       .def_readonly("connecting", &EngineStatus::connecting)
       .def_readonly("detached", &EngineStatus::detached)
+      .def_readonly("at_rest", &EngineStatus::at_rest)
       .def_readonly("doomed", &EngineStatus::doomed);
   py::class_<Wishes>(module, "Wishes")
       .def(py::init<double, std::string, std::string, bool, bool, bool, bool, bool,

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "host/host_process.h"
+#include "symbols/host_abi.h"
 
 namespace cudaext {
 namespace {
@@ -185,8 +186,12 @@ void Relay::take(up::Planted& planted) { planted_ = std::move(planted); }
 
 void Relay::publish_status() {
   status_.busy = process_ && (speaker_ == Speaker::kStandInForNow || abandoned_ != 0);
-  status_.detached = stand_in_.stub.said.detached;
-  status_.doomed = stand_in_.stub.said.doomed;
+  const Conversation& said = stand_in_.stub.said;
+  status_.detached = said.detached;
+  status_.doomed = said.doomed;
+  const auto stopped = [](auto thread) { return thread == Conversation::Thread::kStopped; };
+  status_.at_rest = std::ranges::all_of(said.threads, stopped) && !said.single_step &&
+                    said.service_pc <= host::kServicePc;
   if (!process_) {
     status_.has_target = stand_in_.has_target();
     status_.failure = stand_in_.failure;

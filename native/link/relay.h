@@ -18,7 +18,8 @@ struct EngineStatus {
   bool connecting = false;  ///< It has, or had, yet to reach the program.
   bool detached = false;    ///< gdb has left the GPU inferior by `detach`, not by `kill`.
   bool doomed = false;
-  bool busy = false;  ///< It has yet to finish something that the user would not wait for.
+  bool at_rest = false;  ///< gdb has both threads stopped, and neither is part-way through a step.
+  bool busy = false;     ///< It has yet to finish something that the user would not wait for.
 };
 
 /// Passes gdb's packets and the plugin's requests to an engine's process, and stands in for it.

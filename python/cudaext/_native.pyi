@@ -218,6 +218,8 @@ class Status:
     detached: bool
     #: The GPU has a fault that the program has not seen.
     doomed: bool
+    #: gdb has both threads stopped, and neither is part-way through a step.
+    at_rest: bool
 
 class Engine:
     """Requests go to the process that spawn() starts, and with none are answered in place."""

@@ -194,6 +194,19 @@ def test_the_program_ends_just_as_the_driver_fails(start_fake):
     assert "terminated with signal SIGKILL" in log["continue"]
 
 
+@pytest.mark.parametrize("then", ["kill", "run"])
+def test_the_program_is_killed_as_gdb_takes_it_off_a_host_breakpoint(live, then):
+    (live.folder / "end.py").write_text(
+        "import os, time\nclass End(gdb.Breakpoint):\n    def stop(self):\n"
+        "        os.kill(pid := gdb.selected_inferior().pid, 9)\n"
+        "        while os.path.exists(f'/proc/{pid}/exe'):\n            time.sleep(0.01)\n"
+        "End('saxpy.cu:34')\n"
+    )
+    commands = ["tbreak saxpy.cu:31", "run", "source end.py", "continue", "delete", then]
+    log = live.batch(program("saxpy"), *commands, "python print(6 * 7)")
+    assert "y[5]" not in log["continue"] and log[-1] == "42\n"
+
+
 @pytest.mark.parametrize("trouble", ["fail", "stall"])
 def test_a_script_ends_if_the_driver_breaks_while_the_program_waits_for_it(start_fake, trouble):
     debugger = start_fake(**{trouble: "initialize:2"})

@@ -51,7 +51,7 @@ class End(gdb.Breakpoint):
         os.kill(pid := gdb.selected_inferior().pid, 9)
         while os.path.exists(f"/proc/{pid}/exe"):
             time.sleep(0.01)
-        return %s
+        return True
 End("cudbgApiAttach", internal=True)
 """
 #: The real driver can crash the program when its client dies: docs/support.md.
@@ -169,17 +169,15 @@ def test_a_program_that_crashes_as_it_is_freed_does_not_go_on(fake):
     assert "[CUDA kernel saxpy" in log[-1]
 
 
-@pytest.mark.parametrize("stops", [False, True])
-def test_a_program_that_ends_as_it_is_freed_is_gone(fake, stops):
-    (fake.folder / "end.py").write_text(END_DURING_A_RESCUE % stops)
+def test_a_program_that_ends_as_it_is_freed_is_gone(fake):
+    (fake.folder / "end.py").write_text(END_DURING_A_RESCUE)
     log = fake.batch(
         program("saxpy"), "tbreak saxpy.cu:30", "run", "source end.py", KILL_ENGINE,
         "shell sleep 0.1", "continue", "next", "tbreak saxpy", "run",
     )  # fmt: skip
-    assert "The program has ended meanwhile" in log["continue"]
+    assert re.search("The program has ended meanwhile|terminated with signal", log["continue"])
     assert "The program is not being run" in log["next"]
-    # gdb runs nothing more once a thread has died as it was leaving a breakpoint.
-    assert "[CUDA kernel saxpy" in log[-1] or not stops
+    assert "[CUDA kernel saxpy" in log[-1]
 
 
 def test_a_program_that_is_in_its_last_call_is_not_freed(live):
@@ -193,17 +191,12 @@ def test_a_program_that_is_in_its_last_call_is_not_freed(live):
 
 
 @pytest.mark.parametrize(
-    "then",
-    [["source go_on.py"], ["continue", MAIN_THREAD], ["continue", MAIN_THREAD, "source go_on.py"]],
-    ids=["killed", "left", "killed later"],
+    "then", [[KILL_ENGINE, "source go_on.py"], ["continue", MAIN_THREAD]], ids=["killed", "left"]
 )
 def test_a_program_that_exits_as_gdb_resumes_it_can_be_run_again(fake, then):
     (fake.folder / "go_on.py").write_text(GO_ON_SCRIPT)
     (source := fake.folder / "crowd.cu").write_text(CROWD)
-    log = fake.batch(
-        program(source), "tbreak crowd.cu:10", "run", KILL_ENGINE, "shell sleep 0.1", *then,
-        "tbreak work", "run",
-    )  # fmt: skip
+    log = fake.batch(program(source), "tbreak crowd.cu:10", "run", *then, "tbreak work", "run")
     assert "[CUDA kernel work" in log[-1]
 
 

@@ -106,12 +106,14 @@ def events_thread_selected(session: GpuSession) -> Iterator[None]:
         yield
 
 
-def end(session: GpuSession) -> None:
+def end(session: GpuSession, host_died: bool = False) -> None:
     if (gpu := session.gpu) is not None and gpu.pid:
         with _quiet(session), setting("print inferior-events", False):
             if gpu.threads():
                 # After `kill` in mid-step off a breakpoint, gdb would never resume anything again.
-                run(f"detach inferiors {gpu.num}")
+                # But `detach` crashes it if a thread that has died was in such a step.
+                kills = host_died and session.engine.status().at_rest
+                run(f"{'kill' if kills else 'detach'} inferiors {gpu.num}")
             else:
                 # At an exec, gdb drops every other thread with the host's pid, ours included, and
                 # it will not kill an inferior that has none. A stop brings them back for next time.

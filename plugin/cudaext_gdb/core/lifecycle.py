@@ -297,7 +297,7 @@ def finish(registry: Registry, session: GpuSession) -> None:
         apply_live_settings(registry)
         if not registry.exiting:
             breakpoints.end_gpu_watchpoints(session)
-            gpu_inferior.end(session)
+            gpu_inferior.end(session, host_died=host is not None and not host.lives())
 
 
 def _let_go(session: GpuSession, host: HostProcess) -> None:

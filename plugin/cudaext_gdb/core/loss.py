@@ -1,6 +1,6 @@
 """What becomes of a process that gdb still has, once its engine is lost."""
 
-from cudaext_gdb.core import driver_link, lifecycle, symbols
+from cudaext_gdb.core import driver_link, symbols
 from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
@@ -29,7 +29,7 @@ def settle(registry: Registry, session: GpuSession) -> None:
         if not host.inferior.pid:  # Another of its threads has ended it meanwhile.
             return select_inferior(host.inferior)
         if not host.lives():
-            return _bury(registry, session, host)
+            return _bury(host)
         driver_link.silence(session)
         cause = str(error).rstrip(".") or "interrupted"
         warn(f"The driver may keep the program waiting for ever in a CUDA call: {cause}.")
@@ -38,12 +38,10 @@ def settle(registry: Registry, session: GpuSession) -> None:
         warn(f"{session.doom} So going on ends the program.")
 
 
-def _bury(registry: Registry, session: GpuSession, host: HostProcess) -> None:
+def _bury(host: HostProcess) -> None:
     """gdb may wait for ever for a process that has died in a call."""
     from cudaext_gdb.gdbx.kills import strays_reaped
 
-    # The GPU goes first: gdb crashes if it detaches once a thread has been killed in mid-step.
-    lifecycle.finish(registry, session)
     select_inferior(host.inferior)
     with strays_reaped(host.pid):
         run(f"kill inferiors {host.inferior.num}")

@@ -28,6 +28,13 @@ def select_inferior(inferior: gdb.Inferior) -> None:
             run(f"inferior {inferior.num}")
 
 
+def _is_selected(thread: gdb.InferiorThread) -> bool:
+    try:
+        return gdb.selected_thread() is thread
+    except SystemError:  # The selected one has exited.
+        return False
+
+
 @contextlib.contextmanager
 def selection_kept(frame: bool = True) -> Iterator[None]:
     """Put back the selected inferior, thread and frame. Leave `frame` out where gdb is busy."""
@@ -41,7 +48,7 @@ def selection_kept(frame: bool = True) -> Iterator[None]:
     finally:
         if thread is None or not thread.is_valid():
             select_inferior(inferior if inferior.is_valid() else first_inferior())
-        elif gdb.selected_thread() is not thread:
+        elif not _is_selected(thread):
             thread.switch()
         select_frame(level)
 
