@@ -12,7 +12,12 @@ from cudaext.coordinates import Dim3, Selection, parse_selection, show, unflatte
 from cudaext.text import printable
 from cudaext_gdb.core import symbols
 from cudaext_gdb.core.session import GpuSession
-from cudaext_gdb.gdbx.selection import forget_cached_state, select_inferior, selection_kept
+from cudaext_gdb.gdbx.selection import (
+    forget_cached_state,
+    select_inferior,
+    selected_thread,
+    selection_kept,
+)
 
 
 class Position(NamedTuple):
@@ -162,7 +167,7 @@ def move(session: GpuSession, lane: _native.Lane | None) -> None:
     """Make gdb's GPU thread this lane, or with None the faulting one, and select it."""
     session.engine.select(lane)
     if not session.shared.is_gpu(gdb.selected_inferior()):
-        session.host_thread = gdb.selected_thread() or session.host_thread
+        session.host_thread = selected_thread() or session.host_thread
     session.gpu_thread().switch()
     forget_cached_state()
     symbols.sync(session, False, for_focus=True)

@@ -16,7 +16,7 @@ from cudaext_gdb.gdbx.hidden import Hidden
 from cudaext_gdb.gdbx.mi_records import run_notifying
 from cudaext_gdb.gdbx.parameters import setting
 from cudaext_gdb.gdbx.quoting import quoted
-from cudaext_gdb.gdbx.selection import select_inferior, selection_kept
+from cudaext_gdb.gdbx.selection import select_inferior, selected_thread, selection_kept
 from cudaext_gdb.gdbx.signals import blocked
 
 
@@ -42,7 +42,7 @@ def require_non_stop(registry: Registry) -> None:
 
 def _connect(registry: Registry, session: GpuSession, running: bool) -> None:
     require_non_stop(registry)
-    thread = gdb.selected_thread()
+    thread = selected_thread()
     if (gpu := session.gpu) is None:
         run_notifying("add-inferior -no-connection")
         session.gpu = gpu = max(gdb.inferiors(), key=lambda inferior: inferior.num)

@@ -18,7 +18,12 @@ from cudaext_gdb.gdbx.hidden import Action
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import EXPECTED, guarded, say, warn
 from cudaext_gdb.gdbx.parameters import set_to
-from cudaext_gdb.gdbx.selection import first_inferior, select_inferior, selection_kept
+from cudaext_gdb.gdbx.selection import (
+    first_inferior,
+    select_inferior,
+    selected_thread,
+    selection_kept,
+)
 
 #: One resume must cover both the host and the GPU, which has no hardware watchpoints.
 _LIVE_SETTINGS = (("schedule-multiple", True), ("remote hardware-watchpoint-limit", 0))
@@ -164,7 +169,7 @@ def _claim(registry: Registry, host: HostProcess) -> GpuSession | None:
     with selection_kept(False):
         gpu_inferior.end(session)  # An exec leaves it behind.
     session.host, session.process, session.saw_cuda = host.inferior, host, True
-    session.host_thread = gdb.selected_thread()
+    session.host_thread = selected_thread()
     session.uses_graphs |= host.attached
     if host.forked:
         host.update_hooks()

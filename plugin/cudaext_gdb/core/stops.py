@@ -16,7 +16,7 @@ from cudaext_gdb.gdbx.commands import speaks_mi
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import guarded, say, warn
 from cudaext_gdb.gdbx.parameters import setting
-from cudaext_gdb.gdbx.selection import forget_cached_state
+from cudaext_gdb.gdbx.selection import forget_cached_state, selected_thread
 from cudaext_gdb.gdbx.signals import divert_ctrl_c
 
 _RESUMES = re.compile(r"^\s*(c|cont\w*)\s*$", re.MULTILINE)
@@ -77,7 +77,7 @@ class Stops:
         runs, and gdb 13, which takes the command to be over, hangs or aborts.
         """
         is_async = self._is_async()
-        if self._registry.busy or not (is_async or speaks_mi()) or gdb.selected_thread() is None:
+        if self._registry.busy or not (is_async or speaks_mi()) or selected_thread() is None:
             return
         session = self._registry.current()
         if not is_async:
@@ -200,7 +200,7 @@ def _on_gpu(session: GpuSession, cause: str, hit: Sequence[gdb.Breakpoint]) -> N
 def _go_to_host(session: GpuSession) -> None:
     from cudaext_gdb.core import focus
 
-    thread = gdb.selected_thread()
+    thread = selected_thread()
     try:
         focus.select_host(session)
         gdb.execute("frame")
@@ -209,7 +209,8 @@ def _go_to_host(session: GpuSession) -> None:
         # dead thread, and can evaluate nothing in it.
         if session.process is None or session.process.lives():
             raise
-        thread.switch()
+        if thread is not None:
+            thread.switch()
         say('[The program has ended; "continue" says how.]')
 
 
@@ -224,7 +225,7 @@ def _on_host(session: GpuSession, interrupted: bool, resume: str | None) -> None
 
     if session.host not in (None, gdb.selected_inferior()):
         return
-    session.host_thread = gdb.selected_thread()
+    session.host_thread = selected_thread()
     session.shared.on_host_stop(session)
     if session.state != "live" or not session.has_target or session.gpu_thread().is_running():
         return

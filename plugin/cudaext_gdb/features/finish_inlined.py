@@ -4,6 +4,7 @@ import gdb
 
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.gdbx.output import guarded
+from cudaext_gdb.gdbx.selection import selected_thread
 
 
 def register(registry: Registry) -> None:
@@ -19,7 +20,7 @@ def register(registry: Registry) -> None:
 
     @guarded
     def announce() -> None:
-        thread = gdb.selected_thread()
+        thread = selected_thread()
         if (
             registry.current().on_gpu()
             and thread is not None

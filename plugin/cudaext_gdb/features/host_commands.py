@@ -3,7 +3,12 @@
 import gdb
 
 from cudaext_gdb.core.registry import Registry
-from cudaext_gdb.gdbx.selection import first_inferior, select_frame, select_inferior
+from cudaext_gdb.gdbx.selection import (
+    first_inferior,
+    select_frame,
+    select_inferior,
+    selected_thread,
+)
 
 _FILES = ("file", "exec-file", "core-file")
 _ASIDES = (
@@ -33,7 +38,7 @@ class _Detour:
         registry, inferior = self._registry, gdb.selected_inferior()
         if registry.busy or not registry.is_gpu(inferior):
             return
-        if (thread := gdb.selected_thread()) is not None and thread.is_stopped():
+        if (thread := selected_thread()) is not None and thread.is_stopped():
             self._left = thread, gdb.selected_frame().level()
         home = (session := registry.owner(inferior)) and session.home
         select_inferior(home if home and home.is_valid() else first_inferior())

@@ -13,6 +13,7 @@ from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx import hidden, mi_token
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.output import warn
+from cudaext_gdb.gdbx.selection import selected_thread
 
 #: How long `step` waits for a kernel to start once its launch has returned.
 _LAUNCH_SECONDS = 5
@@ -59,7 +60,7 @@ class _Follower:
         session = self._registry.current()
         inside = (
             self._registry.knows_cuda
-            and gdb.selected_thread() is not None
+            and selected_thread() is not None
             and gdb.selected_inferior().num in self._registry.processes
             and _in_stub()
             and stepped()
@@ -87,7 +88,7 @@ class _Follower:
             self._guard[0].thread = gdb.selected_thread().global_num
         self._was_in_stub = False
         mi_token.execute(resume)
-        thread = gdb.selected_thread()
+        thread = selected_thread()
         if not self._registry.current().on_gpu() and thread is not None and thread.is_stopped():
             gdb.execute("frame")
 

@@ -28,17 +28,17 @@ def select_inferior(inferior: gdb.Inferior) -> None:
             run(f"inferior {inferior.num}")
 
 
-def _is_selected(thread: gdb.InferiorThread) -> bool:
+def selected_thread() -> gdb.InferiorThread | None:
     try:
-        return gdb.selected_thread() is thread
-    except SystemError:  # The selected one has exited.
-        return False
+        return gdb.selected_thread()
+    except SystemError:  # It has exited.
+        return None
 
 
 @contextlib.contextmanager
 def selection_kept(frame: bool = True) -> Iterator[None]:
     """Put back the selected inferior, thread and frame. Leave `frame` out where gdb is busy."""
-    inferior, thread = gdb.selected_inferior(), gdb.selected_thread()
+    inferior, thread = gdb.selected_inferior(), selected_thread()
     level = 0
     if frame and thread is not None and thread.is_stopped():
         with contextlib.suppress(gdb.error):
@@ -48,7 +48,7 @@ def selection_kept(frame: bool = True) -> Iterator[None]:
     finally:
         if thread is None or not thread.is_valid():
             select_inferior(inferior if inferior.is_valid() else first_inferior())
-        elif not _is_selected(thread):
+        elif selected_thread() is not thread:
             thread.switch()
         select_frame(level)
 
