@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -15,6 +16,8 @@
 namespace cudaext::recorder {
 namespace {
 
+constexpr useconds_t kPause = 5000;
+constexpr u64 kLongestHoldMs = 10'000;
 constexpr u64 kLongestSilenceMs = 20'000;
 constexpr int kFaultExit = 3;
 
@@ -35,6 +38,22 @@ off_t dump_size() {
   return stat(path.data(), &status) == 0 ? status.st_size : -1;
 }
 
+/// The driver's event thread must have had the time to itself: it can be held up for seconds by
+/// other processes' faults. It also runs the program's callbacks, which may take any time.
+bool dump_begins(const Ring& own) {
+  const bool watched = own.recorded != 0 && own.callbacks == 0;
+  const u64 limit = now_ms() + kLongestHoldMs;
+  u64 end = own.recorded == 0 ? 0 : last_active + settings()->hold_ms;
+  for (bool was_busy = false; dump_size() < 0; usleep(kPause)) {
+    const bool busy = watched && event_thread_is_busy();
+    if (now_ms() >= (busy ? limit : std::min(end, limit))) return false;
+    // Once may be just its regular look.
+    if (busy && was_busy) end = now_ms() + settings()->hold_ms;
+    was_busy = busy;
+  }
+  return true;
+}
+
 /// Found beforehand, since a child of vfork cannot.
 void (*const next_exit)(int) = reinterpret_cast<void (*)(int)>(real_dlsym(RTLD_NEXT, "_exit"));
 
@@ -52,15 +71,10 @@ void note_activity() {
 }
 
 void settle() {
-  constexpr useconds_t kPause = 5000;
   const Ring* own = existing_ring();
   // After vfork, the ring is the parent's.
   if (own == nullptr || own->pid != static_cast<u32>(getpid()) || !awaits_dumps()) return;
-  const u64 end = own->recorded == 0 ? 0 : last_active + settings()->hold_ms;
-  while (dump_size() < 0) {
-    if (now_ms() >= end) return;
-    usleep(kPause);
-  }
+  if (!dump_begins(*own)) return;
   // The driver ends the process once the dump is written.
   off_t size = -1;
   for (u64 grew = now_ms(); now_ms() < grew + kLongestSilenceMs; usleep(kPause)) {

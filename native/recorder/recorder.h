@@ -100,6 +100,11 @@ void note_launch(u32 process, u64 context, u64 stream);
 void hold_probes();
 void release_probes();
 
+// event_thread.cpp
+
+/// Whether the driver's thread that notices faults is doing anything but wait for events.
+bool event_thread_is_busy();
+
 // ending.cpp
 
 /// Notes that the GPU may be at work now.

@@ -158,11 +158,30 @@ def test_a_native_program(live, level):
 
 
 @pytest.mark.parametrize("ending", ["", "os._exit(0)", "cuda.cuDevicePrimaryCtxReset_v2(0)"])
-def test_a_fault_that_comes_after_a_good_wait_is_not_lost_at_the_end(fake, ending):
-    fake.env["FAKE_CUDA_DUMP_LATE"] = "1"
+@pytest.mark.parametrize("busy", ["0", "1000"], ids=["alone", "held up"])
+def test_a_fault_that_comes_after_a_good_wait_is_not_lost_at_the_end(fake, ending, busy):
+    fake.env["FAKE_CUDA_DUMP_LATE"] = busy
     script = job(fake, f"\nstart()\ngather(bad=True)\nprint(wait(), flush=True)\n{ending}")
     done, report = guard(fake, "--", sys.executable, script)
     assert done.stdout == "0\n" and report["fault"]["kernel"] == "gather"
+
+
+def test_a_healthy_process_is_held_only_briefly(live):
+    text = """
+        import ctypes, select, threading, time
+        def handle_events():
+            ctypes.CDLL(None).prctl(15, b"cuda-EvtHandlr")
+            select.poll().poll()
+        threading.Thread(target=handle_events, daemon=True).start()
+        start()
+        gather()
+        wait()
+        began = time.monotonic()
+        cuda.cuDevicePrimaryCtxReset_v2(0)
+        print(time.monotonic() - began)
+        """
+    done = cudaext(live, "guard", "--", sys.executable, job(live, text))
+    assert done.returncode == 0 and float(done.stdout) < 8
 
 
 def test_a_kept_dump_opens_later(live):

@@ -4,7 +4,9 @@
 #include <cudadebugger.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -166,12 +168,18 @@ u32 fill(u64 to, T value, u64 count, u64 stream) {
 
 /// It has no dump of its own to write, so it copies one.
 [[noreturn]] void dump_and_abort() {
-  usleep(environment("FAKE_CUDA_DUMP_LATE").empty() ? 0 : 70'000);
   std::string path(environment("CUDA_COREDUMP_FILE"));
   if (path.ends_with("%p")) path.replace(path.size() - 2, 2, std::to_string(getpid()));
   std::ofstream(path) << std::ifstream(std::string(environment("FAKE_CUDA_DUMP"))).rdbuf();
   usleep(200'000);
   abort();
+}
+
+void dump_late() {
+  prctl(PR_SET_NAME, "cuda-EvtHandlr");
+  poll(nullptr, 0, 70);
+  usleep(std::stoi(std::string(environment("FAKE_CUDA_DUMP_LATE"))) * 1000);
+  dump_and_abort();
 }
 
 u32 destroy_context(u64 context) {
@@ -196,7 +204,7 @@ u32 synchronize(u64 stream) {
   if (answer.result >= 700 && environment("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1" &&
       !environment("FAKE_CUDA_DUMP").empty()) {
     if (environment("FAKE_CUDA_DUMP_LATE").empty()) dump_and_abort();
-    static const bool started = (std::thread(dump_and_abort).detach(), true);
+    static const bool started = (std::thread(dump_late).detach(), true);
     return started ? u32{kSuccess} : answer.result;
   }
   return answer.result;
