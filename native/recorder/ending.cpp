@@ -39,9 +39,9 @@ off_t dump_size() {
 }
 
 /// The driver's event thread must have had the time to itself: it can be held up for seconds by
-/// other processes' faults. It also runs the program's callbacks, which may take any time.
+/// other processes' faults, or by the program's callbacks.
 bool dump_begins(const Ring& own) {
-  const bool watched = own.recorded != 0 && own.callbacks == 0;
+  const bool watched = own.recorded != 0;
   const u64 limit = now_ms() + kLongestHoldMs;
   u64 end = own.recorded == 0 ? 0 : last_active + settings()->hold_ms;
   for (bool was_busy = false; dump_size() < 0; usleep(kPause)) {

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
+#include <cstring>
 #include <string_view>
 
 #include "recorder/recorder.h"
@@ -32,6 +33,10 @@ std::string_view read_start(int threads, const char* thread, const char* name, T
 bool is_busy_event_thread(int threads, const char* thread) {
   constexpr std::array kWaits{SYS_poll,     SYS_ppoll,      SYS_select,
                               SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait};
+  pid_t id = 0;
+  std::from_chars(thread, thread + strlen(thread), id);
+  // It is our own when a callback ends the program.
+  if (id == 0 || id == gettid()) return false;
   Text text{};
   if (read_start(threads, thread, "comm", text) != "cuda-EvtHandlr\n") return false;
   const std::string_view doing = read_start(threads, thread, "syscall", text);

@@ -161,7 +161,8 @@ def test_a_native_program(live, level):
 @pytest.mark.parametrize("busy", ["0", "1000"], ids=["alone", "held up"])
 def test_a_fault_that_comes_after_a_good_wait_is_not_lost_at_the_end(fake, ending, busy):
     fake.env["FAKE_CUDA_DUMP_LATE"] = busy
-    script = job(fake, f"\nstart()\ngather(bad=True)\nprint(wait(), flush=True)\n{ending}")
+    text = f"\nstart()\ncall_back()\ngather(bad=True)\nprint(wait(), flush=True)\n{ending}"
+    script = job(fake, text)
     done, report = guard(fake, "--", sys.executable, script)
     assert done.stdout == "0\n" and report["fault"]["kernel"] == "gather"
 
@@ -175,12 +176,27 @@ def test_a_healthy_process_is_held_only_briefly(live):
         threading.Thread(target=handle_events, daemon=True).start()
         start()
         gather()
+        call_back()
         wait()
         began = time.monotonic()
         cuda.cuDevicePrimaryCtxReset_v2(0)
         print(time.monotonic() - began)
         """
     done = cudaext(live, "guard", "--", sys.executable, job(live, text))
+    assert done.returncode == 0 and float(done.stdout) < 8
+
+
+def test_the_event_thread_does_not_wait_for_itself(fake):
+    text = """
+        import ctypes, time
+        start()
+        gather()
+        ctypes.CDLL(None).prctl(15, b"cuda-EvtHandlr")
+        began = time.monotonic()
+        cuda.cuDevicePrimaryCtxReset_v2(0)
+        print(time.monotonic() - began)
+        """
+    done = cudaext(fake, "guard", "--", sys.executable, job(fake, text))
     assert done.returncode == 0 and float(done.stdout) < 8
 
 

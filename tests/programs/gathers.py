@@ -37,6 +37,10 @@ def wait():
     return cuda.cuCtxSynchronize()
 
 
+def call_back():
+    assert cuda.cuLaunchHostFunc(None, ctypes.CDLL(None).getpid, None) == 0
+
+
 def capture(work):
     stream, graph, replay = c_void_p(), c_void_p(), c_void_p()
     cuda.cuStreamCreate(byref(stream), 0)

@@ -117,6 +117,12 @@ u32 cuStreamQuery(u64 /*stream*/) { return ask("query", {current_context()}).res
 
 u32 cuStreamSynchronize(u64 stream) { return report(synchronize(stream), "cuStreamSynchronize"); }
 
+u32 cuLaunchHostFunc(u64 stream, void (*function)(void*), void* data) {
+  const u32 result = synchronize(stream);
+  if (result == kSuccess) function(data);
+  return report(result, "cuLaunchHostFunc");
+}
+
 u32 cuStreamBeginCapture_v2(u64 stream, int /*mode*/) {
   const std::lock_guard lock(mutex);
   captures[stream] = {};
