@@ -41,11 +41,11 @@ off_t dump_size() {
 /// The driver's event thread must have had the time to itself: it can be held up for seconds by
 /// other processes' faults, or by the program's callbacks.
 bool dump_begins(const Ring& own) {
-  const bool watched = own.recorded != 0;
+  if (own.recorded == 0) return dump_size() >= 0;
   const u64 limit = now_ms() + kLongestHoldMs;
-  u64 end = own.recorded == 0 ? 0 : last_active + settings()->hold_ms;
+  u64 end = last_active + settings()->hold_ms;
   for (bool was_busy = false; dump_size() < 0; usleep(kPause)) {
-    const bool busy = watched && event_thread_is_busy();
+    const bool busy = event_thread_is_busy();
     if (now_ms() >= (busy ? limit : std::min(end, limit))) return false;
     // Once may be just its regular look.
     if (busy && was_busy) end = now_ms() + settings()->hold_ms;

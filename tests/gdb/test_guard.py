@@ -167,6 +167,17 @@ def test_a_fault_that_comes_after_a_good_wait_is_not_lost_at_the_end(fake, endin
     assert done.stdout == "0\n" and report["fault"]["kernel"] == "gather"
 
 
+def check_prompt_reset(debugger, text):
+    """A reset of the device after `text` does not wait for the longest hold."""
+    text += """
+        began = time.monotonic()
+        cuda.cuDevicePrimaryCtxReset_v2(0)
+        print(time.monotonic() - began)
+        """
+    done = cudaext(debugger, "guard", "--", sys.executable, job(debugger, text))
+    assert done.returncode == 0 and float(done.stdout) < 8
+
+
 def test_a_healthy_process_is_held_only_briefly(live):
     text = """
         import ctypes, select, threading, time
@@ -178,12 +189,8 @@ def test_a_healthy_process_is_held_only_briefly(live):
         gather()
         call_back()
         wait()
-        began = time.monotonic()
-        cuda.cuDevicePrimaryCtxReset_v2(0)
-        print(time.monotonic() - began)
         """
-    done = cudaext(live, "guard", "--", sys.executable, job(live, text))
-    assert done.returncode == 0 and float(done.stdout) < 8
+    check_prompt_reset(live, text)
 
 
 def test_the_event_thread_does_not_wait_for_itself(fake):
@@ -192,12 +199,8 @@ def test_the_event_thread_does_not_wait_for_itself(fake):
         start()
         gather()
         ctypes.CDLL(None).prctl(15, b"cuda-EvtHandlr")
-        began = time.monotonic()
-        cuda.cuDevicePrimaryCtxReset_v2(0)
-        print(time.monotonic() - began)
         """
-    done = cudaext(fake, "guard", "--", sys.executable, job(fake, text))
-    assert done.returncode == 0 and float(done.stdout) < 8
+    check_prompt_reset(fake, text)
 
 
 def test_a_kept_dump_opens_later(live):
