@@ -23,6 +23,7 @@ namespace {
 
 constexpr int kCaptureSpoilt = 901;
 constexpr u32 kMostParameters = 512;
+constexpr size_t kCacheLine = 64;
 
 /// Handles are used again after their module has gone.
 std::atomic<u64> unloads = 0;
@@ -122,6 +123,9 @@ class Record {
     entry.thread = self.id;
     entry.stream = stream;
     ask<kGetContext>(&entry.context);
+    // A turn of the ring is longer than the caches keep it.
+    const auto* next = reinterpret_cast<const u8*>(&ring.recent[(serial_ + 1) % Ring::kEntries]);
+    for (size_t at = 0; at < sizeof(Entry); at += kCacheLine) __builtin_prefetch(next + at, 1);
   }
   void publish() { entry.serial.store(serial_, std::memory_order_release); }
   void refuse() {

@@ -23,7 +23,10 @@ pid_t own_pid = 0;
 /// The states of the threads that have launched from Python. Any of them may have ended.
 std::array<std::atomic<u64>, 16> launchers;
 std::atomic<u32> next_launcher = 0;
-std::atomic<u64> backward_code = 0;
+/// The main thread's, if it is static as it is from 3.11. That can be read with no system call.
+std::atomic<u64> lasting_state = 0;
+/// `_engine_run_backward`, and where its frame was last seen.
+std::atomic<u64> backward_code = 0, backward_frame = 0;
 
 template <typename T = u64>
 T own(u64 address) {
@@ -93,11 +96,14 @@ void note_launcher(u64 state) {
     if (known.load(std::memory_order_relaxed) == state) return;
   }
   launchers[next_launcher++ % launchers.size()] = state;
+  Dl_info library{};
+  if (gettid() == own_pid && dladdr(reinterpret_cast<void*>(state), &library) != 0)
+    lasting_state = state;
 }
 
-bool waits_in_backward(u64 frame) {
+bool waits_in_backward(u64 frame, u64 (*read)(u64)) {
   const PythonLayout& at = *layout;
-  const u64 code = foreign(frame + at.code) & ~u64{3};
+  const u64 code = read(frame + at.code) & ~u64{3};
   if (code == 0 || code == backward_code) return code != 0;
   constexpr std::string_view kName = "_engine_run_backward";
   const auto name = foreign<std::array<char, kName.size() + 1>>(foreign(code + at.name) + at.ascii);
@@ -109,11 +115,15 @@ bool waits_in_backward(u64 frame) {
 /// Autograd's thread has no frames. The one thread that waits for it has, and they stay meanwhile.
 u64 waiting_frame() {
   u64 found = 0;
-  for (const std::atomic<u64>& state : launchers) {
-    const u64 frame = state != 0 ? innermost_frame(state, foreign<u64>) : 0;
-    if (frame == 0 || !waits_in_backward(frame)) continue;
+  for (const u64 state : launchers) {
+    if (state == 0) continue;
+    const bool lasts = state == lasting_state;
+    const u64 frame = innermost_frame(state, lasts ? own<u64> : foreign<u64>);
+    const auto read = lasts && frame == backward_frame ? own<u64> : foreign<u64>;
+    if (frame == 0 || !waits_in_backward(frame, read)) continue;
     if (found != 0) return 0;
     found = frame;
+    backward_frame.store(frame, std::memory_order_relaxed);
   }
   return found;
 }
@@ -129,6 +139,7 @@ bool look_up(T& result, const char* name) {
 void find_python(Ring& ring) {
   own_pid = getpid();
   for (std::atomic<u64>& state : launchers) state = 0;
+  lasting_state = 0;
   const char* (*get_version)() = nullptr;
   if (!look_up(get_version, "Py_GetVersion")) return;
   const std::string_view version = get_version();

@@ -275,9 +275,10 @@ def test_launchers_go_on_if_guard_is_killed_during_its_report(fake):
         time.sleep(0.05)
 
 
-def test_the_drivers_deadlock_under_a_profiler_ends_the_job(fake):
-    """Its signs are made up: CUPTI, and the main and event threads at locks."""
-    text = """
+@pytest.mark.parametrize("waiting", ["threading.Event().wait()", "wait()"], ids=["lock", "call"])
+def test_the_drivers_deadlock_under_a_profiler_ends_the_job(fake, waiting):
+    """Its signs are made up: CUPTI, the event thread at a lock, and a program that waits."""
+    text = f"""
         import ctypes, shutil, threading
         def handle_events():
             ctypes.CDLL(None).prctl(15, b"cuda-EvtHandlr")
@@ -285,8 +286,8 @@ def test_the_drivers_deadlock_under_a_profiler_ends_the_job(fake):
         ctypes.CDLL(shutil.copy(os.environ["GATHERS_HELPER"], "./libcupti.so"))
         threading.Thread(target=handle_events).start()
         start()
-        gather()
-        threading.Event().wait()
+        spin({str(program("hang", (*DEBUG, "-cubin")))!r}, 60)
+        {waiting}
         """
     done, report = guard(fake, "--", sys.executable, job(fake, text))
     assert "very likely faulted" in done.stderr

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from test_guard import guard, lines
 
+from cudaext.batch.guard import deadlocks
 from harness import LINES, PROGRAMS, Debugger, program
 from random_indexing import random_indexing
 
@@ -161,6 +162,32 @@ def test_under_pytorchs_profiler(torch, shift, code):
         assert [4] in [lines(it["frames"]) for it in report["launches"]["sites"]]
     else:
         assert "gather" in done.stdout
+
+
+@pytest.mark.once
+def test_a_long_wait_under_the_profiler_is_no_deadlock(torch):
+    waits = [
+        "torch.cuda.synchronize()",
+        "picks[0].item()",
+        "table.copy_(torch.ones(50))",
+        "for _ in range(5000): table.add_(1)",  # The queue fills.
+        "del spare; torch.cuda.empty_cache()",
+        "table.erfinv()",  # A module is loaded.
+    ]
+
+    def seconds(debugger, n):
+        text = f"""
+            spare = table.add_(1).repeat(1 << 18)
+            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]):
+                began = time.monotonic()
+                torch.cuda._sleep(26 * 10**9)
+                {waits[n]}
+                torch.cuda.synchronize()
+            print(time.monotonic() - began)
+            """
+        return float(guard(debugger, "--", sys.executable, script(debugger, text), code=0)[0].stdout)
+
+    assert min(each_alone(torch, seconds, len(waits))) > deadlocks.SECONDS + 1
 
 
 @pytest.mark.once

@@ -33,6 +33,16 @@ def gather(**how):
     return cuda.cuLaunchKernel(*arguments(**how))
 
 
+def spin(cubin, seconds):
+    """Launches hang.cu's kernel."""
+    module, function = c_void_p(), c_void_p()
+    assert cuda.cuModuleLoad(byref(module), os.fsencode(cubin)) == 0
+    cuda.cuModuleGetFunction(byref(function), module, b"_Z8exchangePVii")
+    limit = c_int(seconds)
+    pointers = (c_void_p * 2)(addressof(good), addressof(limit))
+    assert cuda.cuLaunchKernel(function, 4, 1, 1, 128, 1, 1, 0, None, pointers, None) == 0
+
+
 def wait():
     return cuda.cuCtxSynchronize()
 

@@ -56,6 +56,19 @@ def test_code_that_is_freed_does_not_lend_its_lines_to_the_next(fake):
     assert [it.stack[1].line for it in ring.load(path).recent] == [n % 50 + 2 for n in range(300)]
 
 
+def test_another_function_in_the_place_of_backward_lends_no_stack(fake):
+    text = """
+        import types
+        from gathers import _engine_run_backward as backward
+        other = types.FunctionType(backward.__code__.replace(co_name="other"), backward.__globals__)
+        start()
+        gather()
+        for function in backward, backward, other, backward: function()
+        """
+    entries = ring.load(record(fake, text)[1]).recent[1:]
+    assert [it.borrowed for it in entries] == [True, True, False, True]
+
+
 def test_entry_points_that_the_driver_hands_out_are_recorded_once(fake):
     text = """
         start()

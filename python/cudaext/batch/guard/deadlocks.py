@@ -29,9 +29,10 @@ def _spins(thread: Path) -> bool:
 
 
 def _looks_deadlocked(pid: int, header: Header) -> bool:
-    """The main thread is at a lock. The driver's event thread, which should poll, does not.
+    """The program waits, and the driver's event thread, which should poll, does not.
 
-    That thread also runs the program's callbacks, which may take any time.
+    The program may be at a lock, or spinning in a call. The event thread also runs its callbacks,
+    which may take any time.
     """
     process = Path(f"/proc/{pid}")
     with contextlib.suppress(OSError):
@@ -39,7 +40,7 @@ def _looks_deadlocked(pid: int, header: Header) -> bool:
         handlers = (it for it in threads if (it / "comm").read_bytes() == b"cuda-EvtHandlr\n")
         return (
             not header.callbacks
-            and _at_lock(process)
+            and (header.inside > 0 or _at_lock(process))
             and any(_spins(it) or _at_lock(it) for it in handlers)
             and b"/libcupti" in (process / "maps").read_bytes()
         )
