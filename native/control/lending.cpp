@@ -32,18 +32,22 @@ bool RunControl::holds_hit(const std::vector<Warp>& warps) {
 
 /// Gives up at a hit, which the usual search then finds.
 std::optional<Warp> RunControl::bring_to_store(Warp lender) {
-  constexpr int kMostMoves = 24;
+  // The second is for each other warp of a full block to return from two calls, with some to spare.
+  constexpr int kMostMoves = 24, kMostMovesOfOthers = 96;
   // Each watched store in a callee costs a move, so the lender takes the first that will do.
   const bool follows_calls = !watches_.stores().empty();
   std::set<u64> stores = detours_.stores_for(lender), stops = breakpoints_.addresses();
   const LaneId lane{lender.id, lender.leader()};
-  for (int moves = 0; (follows_calls || !stores.empty()) && moves < kMostMoves; ++moves) {
+  int moves = 0, spare = follows_calls ? kMostMovesOfOthers : 0;
+  while ((follows_calls || !stores.empty()) && moves < kMostMoves) {
     if (stores.contains(lender.pc[lane.lane]) && lender.runs(lane.lane) &&
         has_lanes_for_its_store(program_, lender) && !may_be_held(program_, lender)) {
       plant({});  // The way here has left breakpoints, and one at an exit must go first.
       detours_.remove_beside(lender);
       return lender;
     }
+    const bool waits = program_.flow(lane.warp.device, lender.leader_pc()) == sass::Flow::kBarrier;
+    if (!waits || spare-- <= 0) ++moves;
     stops.insert(stores.begin(), stores.end());
     start_stepper(lane, {{}, stops, false});
     const Stepper::Progress progress = advance();

@@ -136,6 +136,15 @@ def test_kernels_that_store_in_a_callee_first_or_only_are_not_judged_lane_by_lan
     assert "err=0" in log[-1]
 
 
+def test_a_large_block_that_calls_and_synchronises_before_its_first_store(live):
+    log = live.batch(
+        [program("own_frame"), "gated", "blocks"], *START, "cuda watch data+9000 1",
+        "set cuda debug-file trace", "set debug cuda on", "continue", "continue",
+    )  # fmt: skip
+    assert write(log[5])[1:] == ("5", "gated", 8, 808) and "err=0" in log[-1]
+    assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
+
+
 def test_a_device_variable_from_the_host(live):
     log = live.batch(
         program("writers"), "tbreak plain", "run", "cuda host", "cuda watch &flag 1", "continue"

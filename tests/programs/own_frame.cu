@@ -32,13 +32,21 @@ template <int N> __device__ int sum(int i) {
 }
 __global__ void late(int *out) { out[blockIdx.x * 256 + threadIdx.x] = sum<30>(threadIdx.x); }
 __global__ void through(int *out) { put(out + blockIdx.x * 256 + threadIdx.x, 7); }
+__global__ void gated(int *out) {
+  __shared__ int seen;
+  atomicExch(&seen, 5);
+  __syncthreads();
+  int i = blockIdx.x * 1024 + threadIdx.x;
+  if (i % 2 == 0) out[i] = seen;
+}
 int *data;
 extern "C" __attribute__((noinline)) void ready() { asm volatile(""); }
 int main(int argc, char **) {
   cudaMalloc(&data, 64 * 1024);
   ready();
   if (argc == 1) mix<<<1, 32>>>(data, 2);
-  if (argc > 1) late<<<64, 256>>>(data);
-  if (argc > 1) through<<<64, 256>>>(data);
+  if (argc == 2) late<<<64, 256>>>(data);
+  if (argc == 2) through<<<64, 256>>>(data);
+  if (argc == 3) gated<<<16, 1024>>>(data);
   printf("err=%d\n", cudaDeviceSynchronize());
 }
