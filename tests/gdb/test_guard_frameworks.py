@@ -185,7 +185,8 @@ def test_a_long_wait_under_the_profiler_is_no_deadlock(torch):
                 torch.cuda.synchronize()
             print(time.monotonic() - began)
             """
-        return float(guard(debugger, "--", sys.executable, script(debugger, text), code=0)[0].stdout)
+        done, _ = guard(debugger, "--", sys.executable, script(debugger, text), code=0)
+        return float(done.stdout)
 
     assert min(each_alone(torch, seconds, len(waits))) > deadlocks.SECONDS + 1
 
