@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from test_detours import reads
 from test_mi import client
 
 from harness import DEBUG, LINES, PROGRAMS, dump, program, source_line, stack
@@ -12,6 +13,7 @@ from random_conditions import random_conditions
 
 BUILDS = pytest.mark.parametrize("flags", [DEBUG, ("-g", *LINES)], ids=["debug", "optimised"])
 START = ("break ready", "run")
+TRACE = ("set cuda debug-file trace", "set debug cuda on")
 
 
 def line(mark, name="writers.cu"):
@@ -93,11 +95,11 @@ def test_the_second_half_of_a_pair(live):
 
 def test_a_vectorised_kernels_whole_blocks_are_not_judged_lane_by_lane(live):
     log = live.batch(
-        program("vectorised", ("-g", *LINES)), *START, "set cuda debug-file trace",
-        "set debug cuda on", "cuda watch values count if $isnan($new)", "continue", "continue",
+        program("vectorised", ("-g", *LINES)), *START, *TRACE,
+        "cuda watch values count if $isnan($new)", "continue", "continue",
     )  # fmt: skip
     assert "values[10001]" in log[5] and write(log[5])[2:] == ("divide", 9, 68)
-    assert (live.folder / "trace").read_text().count("driver> readRegister") < 4000
+    assert reads(live) < 4000
     assert "err=0" in log[-1]
 
 
@@ -105,10 +107,10 @@ def test_a_kernel_whose_only_store_is_of_two_bytes(live):
     log = live.batch(
         [program("vectorised", ("-g", *LINES)), "narrow"], *START,
         "cuda watch ((short*)values)+9000 1 if $new == 9000 && blockDim.x == 256",
-        "set cuda debug-file trace", "set debug cuda on", "continue", "continue",
+        *TRACE, "continue", "continue",
     )  # fmt: skip
     assert write(log[5])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
-    assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
+    assert reads(live) < 6000
 
 
 @pytest.mark.parametrize("detours", ["auto", "off"])
@@ -126,23 +128,23 @@ def test_only_stores_that_must_be_to_the_threads_own_stack_are_passed_over(live,
 def test_kernels_that_store_in_a_callee_first_or_only_are_not_judged_lane_by_lane(live):
     log = live.batch(
         [program("own_frame"), "calls"], *START, "cuda watch data+9000 1",
-        "set cuda debug-file trace", "set debug cuda on", *["continue"] * 3,
+        *TRACE, *["continue"] * 3,
     )  # fmt: skip
     assert [write(log[n])[1:] for n in (5, 6)] == [
         ("1200", "late", 35, 40),
         ("7", "through", 35, 40),
     ]
-    assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
+    assert reads(live) < 6000
     assert "err=0" in log[-1]
 
 
 def test_a_large_block_that_calls_and_synchronises_before_its_first_store(live):
     log = live.batch(
         [program("own_frame"), "gated", "blocks"], *START, "cuda watch data+9000 1",
-        "set cuda debug-file trace", "set debug cuda on", "continue", "continue",
+        *TRACE, "continue", "continue",
     )  # fmt: skip
     assert write(log[5])[1:] == ("5", "gated", 8, 808) and "err=0" in log[-1]
-    assert (live.folder / "trace").read_text().count("driver> readRegister") < 6000
+    assert reads(live) < 6000
 
 
 def test_a_device_variable_from_the_host(live):
