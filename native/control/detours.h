@@ -41,7 +41,8 @@ class Detours {
   /// A lender's own code must be as the driver knows it.
   void remove_beside(const Warp& lender);
 
-  /// The stopped warps that could write a detour which is now due. Each call counts as a try.
+  /// The stopped warps that could write a detour which is now due. Each call counts as a try,
+  /// also if it is passed over.
   std::vector<Warp> lenders();
   /// Where such a warp must be to do so.
   std::set<u64> stores_for(const Warp& warp) const;
@@ -66,7 +67,7 @@ class Detours {
   struct Entry {
     u32 module = 0;
     Subject subject;
-    int tries = 0;
+    u32 tries = 0;
     std::string refusal;
     std::optional<detour::Lifted> lifted;
     Range stub;

@@ -11,7 +11,7 @@ namespace {
 using detour::FunctionCode;
 using detour::Lender;
 
-constexpr int kMostTries = 3;
+constexpr u32 kMostTries = 3;
 /// Writing a detour takes about as long as judging this many lanes.
 constexpr u64 kLanesWorthOne = Launches::kLargeLaunch;
 /// One lender writes about 700 instructions a second.
@@ -26,7 +26,8 @@ bool may_lead(const CodePlace& from, const CodePlace& site) {
 }  // namespace
 
 bool Detours::is_open(const Entry& entry) const {
-  return !failed_ && !entry.installed() && entry.refusal.empty() && entry.tries < kMostTries;
+  return !failed_ && !entry.installed() && entry.refusal.empty() &&
+         (entry.tries < kMostTries || entry.is_watch());
 }
 
 bool Detours::is_taken(Site site) const {
@@ -100,10 +101,11 @@ std::vector<Warp> Detours::lenders() {
     for (auto& [site, entry] : entries_) {
       if (!is_open(entry) || !may_lead(here, place_of(site)) || !is_due(site, entry, first))
         continue;
-      // A launch of a few threads must not use up the tries of a watchpoint, which has no other
-      // way.
+      // A watchpoint is hopelessly slow without, so it never gives up, but tries ever more seldom.
+      // A launch of a few threads does not count.
       entry.tries += entry.is_watch() && warps.empty() ? 0 : 1;
-      due |= prepare(site, entry);
+      due |=
+          prepare(site, entry) && (entry.tries <= kMostTries || std::has_single_bit(entry.tries));
     }
     if (due && !warps.empty()) return warps;
   }
@@ -207,6 +209,8 @@ void Detours::install(const Warp& lender) {
   std::set<u64> sites;
   for (const Site& site : in_order_of_need(lender)) {
     Entry& entry = entries_.at(site);
+    if (words.size() >= kMostWords && entry.tries >= kMostTries)
+      entry.refusal = "there are too many detours to write";
     if (words.size() >= kMostWords || !prepare(site, entry)) continue;
     try {
       words.merge(place(site, entry, lender, overlay));

@@ -25,6 +25,13 @@ std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) 
   return sites;
 }
 
+/// A step's own stops need no hit, and nor do watched stores, which advance() judges either way.
+bool RunControl::must_hit(LiveDevice::Site site) {
+  return device_.breakpoints().contains(site) &&
+         (breakpoints_.has(site.second) || store_checks_.sites().contains(site) ||
+          launches_.sites().contains(site));
+}
+
 void RunControl::catch_up() {
   if (state_.in_transition()) return;
   const std::set<LiveDevice::Site>& planted = device_.breakpoints();

@@ -73,6 +73,7 @@ class RunControl {
   static constexpr std::chrono::milliseconds kLongestTick{50};
 
   std::set<LiveDevice::Site> wanted_sites(const std::set<u64>& extra);
+  bool must_hit(LiveDevice::Site site);
   bool plant(const std::set<u64>& extra);
   void answer_events(Service service);
   void watch_launches();

@@ -16,13 +16,14 @@ constexpr std::chrono::milliseconds kBarrierBudget(1500);
 }  // namespace
 
 Stepper::Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal,
-                 Plant plant)
+                 Plant plant, MustHit must_hit)
     : program_(program),
       device_(device),
       start_(warp),
       lane_{warp.id, lane},
       goal_(std::move(goal)),
       plant_(std::move(plant)),
+      must_hit_(std::move(must_hit)),
       start_pc_(program.shown_pc(warp, lane)),
       give_up_(Clock::now() + kBudget) {
   if (goal_.single) goal_.range = {start_pc_, start_pc_ + kInstructionSize};
@@ -228,7 +229,7 @@ bool Stepper::pass_barrier(const Warp& warp, u64 pc) {
       continue;
     }
     // Run from a breakpoint that it has yet to hit, it would miss that.
-    const bool unhit = !other.broken && device_.breakpoints().contains({gpu, other.leader_pc()});
+    const bool unhit = !other.broken && must_hit_({gpu, other.leader_pc()});
     if (unhit || device_.in_detour(other)) return false;
     if (program_.flow(gpu, other.leader_pc()) == Flow::kBarrier) {
       ready.push_back(other);

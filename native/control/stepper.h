@@ -25,8 +25,11 @@ class Stepper {
   };
   /// Plants breakpoints at exactly these extra addresses; false if one is refused.
   using Plant = std::function<bool(const std::set<u64>&)>;
+  /// Whether a warp that stands there must hit the breakpoint before it goes on.
+  using MustHit = std::function<bool(LiveDevice::Site)>;
 
-  Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal, Plant plant);
+  Stepper(Program& program, LiveDevice& device, const Warp& warp, u32 lane, Goal goal, Plant plant,
+          MustHit must_hit);
 
   Progress advance();
   /// Looks at the lane after something else has moved it.
@@ -67,6 +70,7 @@ class Stepper {
   LaneId lane_;
   Goal goal_;
   Plant plant_;
+  MustHit must_hit_;
   u64 start_pc_;
   Clock::time_point give_up_;
   bool has_moved_ = false;

@@ -14,8 +14,10 @@ void RunControl::start_stepper(LaneId lane, Stepper::Goal goal) {
   if (!warp) throw Unavailable("that thread has exited");
   arm_watches();
   detours_.remove_ahead_of(*warp);
-  stepper_.emplace(program_, device_, *warp, lane.lane, std::move(goal),
-                   [this](const std::set<u64>& extra) { return plant(extra); });
+  stepper_.emplace(
+      program_, device_, *warp, lane.lane, std::move(goal),
+      [this](const std::set<u64>& extra) { return plant(extra); },
+      [this](LiveDevice::Site site) { return must_hit(site); });
 }
 
 // gdb leaves a breakpoint by stepping one instruction. Really doing that would carry off the

@@ -147,6 +147,16 @@ def test_a_large_block_that_calls_and_synchronises_before_its_first_store(live):
     assert reads(live) < 6000
 
 
+def test_a_kernel_whose_first_store_is_far_off_gets_its_detours_later(live):
+    log = live.batch(
+        [program("own_frame"), "patient", "one", "warp"], *START, "cuda watch data+3000 1",
+        *TRACE, "continue", "continue",
+    )  # fmt: skip
+    assert write(log[5])[1:] == ("6", "patient", 0, 24) and "err=0" in log[-1]
+    before, written, _ = (live.folder / "trace").read_text().partition("instructions are written")
+    assert written and before.count("driver> resumeDevice") > 4
+
+
 def test_a_device_variable_from_the_host(live):
     log = live.batch(
         program("writers"), "tbreak plain", "run", "cuda host", "cuda watch &flag 1", "continue"

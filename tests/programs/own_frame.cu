@@ -39,6 +39,11 @@ __global__ void gated(int *out) {
   int i = blockIdx.x * 1024 + threadIdx.x;
   if (i % 2 == 0) out[i] = seen;
 }
+__global__ void patient(int *out) {
+  __shared__ int seen;
+  for (int turn = 0; turn < 30; turn++) atomicExch(&seen, turn);
+  for (int turn = 0; turn < 100; turn++) out[turn * 32 + threadIdx.x] = 6;
+}
 int *data;
 extern "C" __attribute__((noinline)) void ready() { asm volatile(""); }
 int main(int argc, char **) {
@@ -48,5 +53,6 @@ int main(int argc, char **) {
   if (argc == 2) late<<<64, 256>>>(data);
   if (argc == 2) through<<<64, 256>>>(data);
   if (argc == 3) gated<<<16, 1024>>>(data);
+  if (argc == 4) patient<<<1, 32>>>(data);
   printf("err=%d\n", cudaDeviceSynchronize());
 }

@@ -12,6 +12,7 @@ namespace {
 constexpr u32 kQuantum = 128;
 /// How many more turns the other warps get to reach a breakpoint once one has.
 constexpr u32 kGraceTurns = 64;
+constexpr u64 kOddSlots = 0xaaaa'aaaa'aaaa'aaaa;
 
 bool at_breakpoint(Warp& warp) {
   const Instruction* next = warp.instruction();
@@ -228,6 +229,13 @@ void Gpu::continue_motion() {
     for (u32 done = 0; more && done < kQuantum; ++done) more = continue_step(*motion);
   }
   if (more) return;
+  // The driver can end a run of several warps as some are about to hit a breakpoint.
+  for (const u32 slot : Bits{motion->slots & (motion->slots - 1) & kOddSlots}) {
+    Warp* warp = motion->sm->warps[slot].get();
+    if (warp == nullptr || !warp->broken || !at_breakpoint(*warp)) continue;
+    warp->broken = false;
+    warp->unchecked = true;
+  }
   motion->call.reply(CUDBG_SUCCESS, 0, bytes_of(motion->moved));
   motion.reset();
 }
