@@ -108,6 +108,10 @@ class Transcript:
         index = self._commands.index(key) if isinstance(key, str) else key % len(self._commands)
         return self._outputs[index]
 
+    def all(self, command):
+        """What each use of a command printed."""
+        return [self._outputs[n] for n, it in enumerate(self._commands) if it == command]
+
     def __contains__(self, text):
         return text in self.text
 

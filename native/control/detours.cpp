@@ -37,7 +37,8 @@ std::function<bool(Detours::Site, const Detours::Entry&)> Detours::stale_for(
   return [this, &planted, restored](Site site, const Entry& entry) {
     const auto is_planted = [&](u64 address) { return planted.contains({site.first, address}); };
     return !is_current(site, entry) || restored.contains(place_of(site).function) ||
-           std::ranges::any_of(entry.diverted, is_planted);
+           std::ranges::any_of(entry.diverted, is_planted) ||
+           (entry.runs_next && is_planted(site.second + kInstructionSize));
   };
 }
 
@@ -55,6 +56,16 @@ void Detours::review() {
     if (std::optional<Subject> subject = entries_.contains(site) ? std::nullopt : subject_at(site))
       entries_[site] = {place_of(site).module->id(), std::move(*subject)};
   }
+}
+
+std::set<Detours::Site> Detours::traps() {
+  std::erase_if(traps_, [&](const auto& it) {
+    const CodePlace place = place_of(it.first);
+    return watches_.stores().empty() || !place || place.module->id() != it.second;
+  });
+  std::set<Site> sites;
+  for (const auto& it : traps_) sites.insert(it.first);
+  return sites;
 }
 
 bool Detours::read_memory() const {
@@ -85,8 +96,11 @@ bool Detours::any_stale(const std::set<Site>& planted) const {
 }
 
 void Detours::remove(Site site, Entry& entry) {
-  const auto before = entries_.find({site.first, site.second - kInstructionSize});
-  if (before != entries_.end() && before->second.chained) remove(before->first, before->second);
+  watches_.diverted().erase(site);
+  entry.leads_into.clear();
+  remove_if([&](Site other, const Entry& it) {
+    return other.first == site.first && it.leads_into.contains(site.second);
+  });
   const CodePlace place = place_of(site);
   bool restores_all = false;
   for (const u64 address : std::exchange(entry.diverted, {})) {
@@ -95,7 +109,6 @@ void Detours::remove(Site site, Entry& entry) {
     restores_all |= restored_with({site.first, address}) != nullptr;
   }
   room_.release(site.first, std::exchange(entry.stub, {}));
-  entry.chained = false;
   entry.tries = 0;
   if (restores_all)
     remove_if([&](Site other, const Entry&) { return place_of(other).function == place.function; });

@@ -5,6 +5,7 @@
 #include "detour/lift.h"
 #include "detour/readable.h"
 #include "detour/room.h"
+#include "detour/stub.h"
 
 namespace cudaext {
 
@@ -27,6 +28,8 @@ class Detours {
   /// Where to stop a launch before it reaches a breakpoint, so that its detour can be written
   /// first.
   std::set<Site> ambushes();
+  /// The breakpoints that the diverted stores stop by.
+  std::set<Site> traps();
   /// Whether one loads from global memory, which must be seen to be mapped at each launch.
   bool read_memory() const;
   bool must_check_memory() const;
@@ -73,7 +76,8 @@ class Detours {
     Range stub;
     u64 test = 0;
     std::set<u64> diverted;
-    bool chained = false;  ///< It leads into the next instruction's stub.
+    std::set<u64> leads_into;  ///< The sites whose stubs it jumps to.
+    bool runs_next = false;
     detour::Readable readable;
     u64 checked_launch = 0;
 
@@ -94,12 +98,14 @@ class Detours {
   std::function<bool(Site, const Entry&)> stale_for(const std::set<Site>& planted) const;
   bool is_open(const Entry& entry) const;
   bool is_due(Site site, const Entry& entry, const Warp& warp) const;
-  bool is_taken(Site site) const;
   void remove(Site site, Entry& entry);
   void remove_if(const std::function<bool(Site, const Entry&)>& unwanted);
   bool prepare(Site site, Entry& entry);
   std::vector<Site> in_order_of_need(const Warp& lender) const;
-  std::map<u64, detour::Word> place(Site site, Entry& entry, const Warp& lender, Overlay& overlay);
+  detour::Stub::Way way_for(Site site, const detour::FunctionCode& code) const;
+  /// Gives the entry its room.
+  detour::Stub place(Site site, Entry& entry, const detour::FunctionCode& code, const Warp& lender);
+  detour::Stub::Placed link(Site site, const detour::Stub& stub);
   std::string describe(Site site, const Entry& entry) const;
 
   LiveDevice& device_;
@@ -110,6 +116,8 @@ class Detours {
   detour::Room room_;
   std::map<Site, Entry> entries_;
   std::set<u64> filtered_;
+  /// With their modules. They outlast their stubs, which may still have threads in them.
+  std::map<Site, u32> traps_;
   bool failed_ = false, lending_ = false;
 };
 

@@ -10,6 +10,7 @@ namespace {
 
 using detour::FunctionCode;
 using detour::Lender;
+using detour::Stub;
 
 constexpr u32 kMostTries = 3;
 /// Writing a detour takes about as long as judging this many lanes.
@@ -28,13 +29,6 @@ bool may_lead(const CodePlace& from, const CodePlace& site) {
 bool Detours::is_open(const Entry& entry) const {
   return !failed_ && !entry.installed() && entry.refusal.empty() &&
          (entry.tries < kMostTries || entry.is_watch());
-}
-
-bool Detours::is_taken(Site site) const {
-  return device_.breakpoints().contains(site) || watches_.stores().contains(site) ||
-         std::ranges::any_of(entries_, [&](const auto& it) {
-           return it.first.first == site.first && it.second.diverted.contains(site.second);
-         });
 }
 
 std::set<Detours::Site> Detours::ambushes() {
@@ -118,13 +112,13 @@ std::set<u64> Detours::stores_for(const Warp& warp) const {
   const FunctionCode code(program_, here);
   std::set<u64> stores = Lender::stores(code);
   std::erase_if(stores, [&](u64 store) {
-    // A lender goes astray at a store that directly follows a breakpoint.
+    // The driver would move the lender back onto a breakpoint there, as it returns to its store.
     const u64 before = store - kInstructionSize;
     if (workspace_.breakpoints.has(before) || watches_.stores().contains({warp.id.device, before}))
       return true;
     // The instruction after the lender's is written to, and then restored.
     const u64 next = store + kInstructionSize;
-    if (watches_.stores().contains({warp.id.device, next})) return false;  // No detour diverts it.
+    if (watches_.stores().contains({warp.id.device, next})) return false;
     const sass::Instruction& in = code.at(next);
     if (in.flow() == sass::Flow::kExit && workspace_.breakpoints.has(next)) return true;
     return entries_.contains({warp.id.device, next + kInstructionSize}) ||
@@ -134,10 +128,29 @@ std::set<u64> Detours::stores_for(const Warp& warp) const {
   return stores;
 }
 
-std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& lender,
-                                           Overlay& overlay) {
+Stub::Way Detours::way_for(Site site, const FunctionCode& code) const {
+  const u64 next = site.second + kInstructionSize;
+  if (!watches_.stores().contains(site) || !code.range().contains(next)) return Stub::Way::kRound;
+  // A plain store does no harm if the driver has it made twice.
+  const bool plain =
+      code.at(site.second).memory_access().value_or(sass::Access{}).kind == sass::Access::kStore;
+  if (watches_.stores().contains({site.first, next})) {
+    const auto neighbour = entries_.find({site.first, next});
+    return plain && neighbour != entries_.end() && neighbour->second.installed()
+               ? Stub::Way::kChained
+               : Stub::Way::kRound;
+  }
+  const u64 before = site.second - kInstructionSize;
+  const bool hemmed_in =
+      !code.can_copy(next) || (code.range().contains(before) && !code.can_displace(before));
+  // A warp is run from the trap to the next instruction, which at an exit would undo all stubs.
+  const bool by_trap =
+      code.at(next).flow() != sass::Flow::kExit && (code.is_joined(next) || (plain && hemmed_in));
+  return by_trap ? Stub::Way::kByTrap : Stub::Way::kRound;
+}
+
+Stub Detours::place(Site site, Entry& entry, const FunctionCode& code, const Warp& lender) {
   const CodePlace place = place_of(site);
-  const FunctionCode code(program_, place);
   detour::Question question;
   if (entry.lifted) {
     entry.readable = entry.lifted->loads ? detour::Readable(device_, program_.catalog, lender)
@@ -151,16 +164,20 @@ std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& 
   }
   if (is_constant(question.truth, 1))
     throw Unavailable("it needs memory or arithmetic that a detour cannot safely use");
-  const detour::Stub stub(code, site.second, question, [&](u64 address) {
-    return is_taken({site.first, address});
-  });
-  // Stores often follow one another, and then each stub leads into the next.
-  const auto neighbour = [&](u64 address) {
-    const auto found = entries_.find({site.first, address});
-    return entry.is_watch() && found != entries_.end() && found->second.is_watch() ? &found->second
-                                                                                   : nullptr;
+  const auto is_site = [&](u64 address) {
+    return device_.breakpoints().contains({site.first, address}) ||
+           watches_.stores().contains({site.first, address});
   };
-  if (stub.diverted().empty() && neighbour(site.second - kInstructionSize) == nullptr)
+  const auto is_diverted = [&](u64 address) {
+    return std::ranges::any_of(entries_, [&](const auto& it) {
+      return it.first.first == site.first && it.second.diverted.contains(address);
+    });
+  };
+  Stub stub(code, site.second, question, way_for(site, code), is_site, is_diverted);
+  // Stores often follow one another, and then each stub leads into the next.
+  const auto before = entries_.find({site.first, site.second - kInstructionSize});
+  const bool chained = entry.is_watch() && before != entries_.end() && before->second.is_watch();
+  if (stub.diverted().empty() && !chained)
     throw Unavailable("the instruction before it cannot be moved");
   const u64 depth = place.module->cubin().deepest_stack(*place.function) + stub.stack();
   if (depth >= kTopOfStack || device_.presence({lender.id, lender.leader()}, Space::kLocal,
@@ -168,29 +185,41 @@ std::map<u64, detour::Word> Detours::place(Site site, Entry& entry, const Warp& 
     throw Unavailable("its threads may have no stack to spare");
   entry.stub = room_.take(place, stub.size());
   entry.diverted = stub.diverted();
-  const Entry* next = neighbour(site.second + kInstructionSize);
-  entry.chained = next != nullptr && next->installed();
-  detour::Stub::Placed placed =
-      stub.at(entry.stub.low, entry.chained ? next->test : site.second + kInstructionSize);
-  entry.test = placed.test;
-  for (auto& [address, meaning] : placed.stand_ins)
-    overlay[{site.first, address}] = std::move(meaning);
-  return placed.words;
+  entry.test = stub.test(entry.stub.low);
+  entry.runs_next = stub.runs_next();
+  if (entry.diverted.contains(site.second)) {
+    watches_.diverted().insert(site);
+    traps_[{site.first, code.trap().value_or(0)}] = entry.module;
+  }
+  return stub;
+}
+
+Stub::Placed Detours::link(Site site, const Stub& stub) {
+  Entry& entry = entries_.at(site);
+  return stub.at(entry.stub.low, [&](u64 address) {
+    const auto found = entries_.find({site.first, address});
+    if (found == entries_.end() || !found->second.installed()) return address;
+    entry.leads_into.insert(address);
+    return found->second.test;
+  });
 }
 
 /// Room can run out. So the lender's own function goes first, and in it the wide stores, which a
-/// vectorised kernel's whole blocks make. Then from the end, since a stub may lead into the next.
+/// vectorised kernel's whole blocks make. Then from the end, since a stub may need the next one's.
 std::vector<Detours::Site> Detours::in_order_of_need(const Warp& lender) const {
   const CodePlace here = place_of({lender.id.device, lender.leader_pc()});
   const CodePlace kernel = program_.kernel_of(lender);
   std::map<std::tuple<bool, bool, u64>, Site, std::greater<>> ranked;
+  u64 last_wide = 0;
   for (const auto& [site, entry] : entries_) {
     if (entry.installed() || !entry.refusal.empty() || !is_current(site, entry) ||
         !(may_lead(here, place_of(site)) || (entry.is_watch() && may_lead(kernel, place_of(site)))))
       continue;
     const auto store =
         entry.is_watch() ? program_.instruction(site.first, site.second) : std::nullopt;
-    const bool wide = store && store->memory_access().value_or(sass::Access{}).size > sizeof(u32);
+    const bool wide = store && (site.second == last_wide + kInstructionSize ||
+                                store->memory_access().value_or(sass::Access{}).size > sizeof(u32));
+    if (wide) last_wide = site.second;
     ranked[{place_of(site).function == here.function, wide, site.second}] = site;
   }
   std::vector<Site> sites;
@@ -204,22 +233,34 @@ void Detours::install(const Warp& lender) {
   const u64 store = lender.leader_pc();
   const CodePlace here = place_of({device, store});
   std::set<Site> planted = device_.breakpoints();
-  std::map<u64, detour::Word> words;
-  Overlay overlay;
-  std::set<u64> sites;
+  std::map<const Function*, FunctionCode> codes;
+  std::map<Site, Stub> stubs;
+  u64 count = 0;
   for (const Site& site : in_order_of_need(lender)) {
     Entry& entry = entries_.at(site);
-    if (words.size() >= kMostWords && entry.tries >= kMostTries)
+    if (count >= kMostWords && entry.tries >= kMostTries)
       entry.refusal = "there are too many detours to write";
-    if (words.size() >= kMostWords || !prepare(site, entry)) continue;
+    if (count >= kMostWords || !prepare(site, entry)) continue;
     try {
-      words.merge(place(site, entry, lender, overlay));
-      sites.insert(site.second);
+      const CodePlace at = place_of(site);
+      const FunctionCode& code = codes.try_emplace(at.function, program_, at).first->second;
+      stubs.emplace(site, place(site, entry, code, lender));
+      count += (entry.stub.high - entry.stub.low) / kInstructionSize;
     } catch (const Unavailable& reason) {
       entry.refusal = reason.what();
     }
   }
-  if (words.empty()) return;
+  if (stubs.empty()) return;
+  std::map<u64, detour::Word> words;
+  Overlay overlay;
+  for (const auto& [site, stub] : stubs) {
+    Stub::Placed placed = link(site, stub);
+    // A breakpoint that goes later would take a diversion with it.
+    if (watches_.diverted().contains(site)) planted.erase(site);
+    words.merge(placed.words);
+    for (auto& [address, meaning] : placed.stand_ins)
+      overlay[{device, address}] = std::move(meaning);
+  }
   planted.erase({device, store});
   planted.erase({device, store + kInstructionSize});
   device_.set_breakpoints(planted);
@@ -231,7 +272,7 @@ void Detours::install(const Warp& lender) {
                           : std::to_string(words.size()) + " instructions are written");
   if (failed_) return remove_all();
   device_.add_detour(std::move(overlay));
-  filtered_.merge(sites);
+  for (const auto& it : stubs) filtered_.insert(it.first.second);
 }
 
 }  // namespace cudaext

@@ -5,9 +5,11 @@
 namespace cudaext {
 
 std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
-  std::set<LiveDevice::Site> sites = launches_.sites();
+  std::set<LiveDevice::Site> sites = watches_.stores();
+  for (const LiveDevice::Site& site : watches_.diverted()) sites.erase(site);
+  sites.merge(detours_.traps());
   sites.merge(detours_.ambushes());
-  for (const auto* more : {&store_checks_.sites(), &watches_.stores(), &watches_.entries()})
+  for (const auto* more : {&launches_.sites(), &store_checks_.sites(), &watches_.entries()})
     sites.insert(more->begin(), more->end());
   std::set<u64> addresses = breakpoints_.addresses();
   addresses.insert(extra.begin(), extra.end());
@@ -44,13 +46,11 @@ bool RunControl::plant(const std::set<u64>& extra) {
     hold();
     detours_.check_memory();
   }
-  const std::set<LiveDevice::Site> sites = wanted_sites(extra);
-  const bool changed = sites != device_.breakpoints();
-  if (changed || detours_.any_stale(sites)) {
-    hold();
-    detours_.remove_stale(sites);
-  }
-  if (changed) {
+  std::set<LiveDevice::Site> sites = wanted_sites(extra);
+  if (sites != device_.breakpoints() || detours_.any_stale(sites)) hold();
+  // A store that loses its detour may need a breakpoint again.
+  for (; detours_.any_stale(sites); sites = wanted_sites(extra)) detours_.remove_stale(sites);
+  if (sites != device_.breakpoints()) {
     std::set<LiveDevice::Site> either = device_.breakpoints();
     either.insert(sites.begin(), sites.end());
     workspace_.before_planting(either);

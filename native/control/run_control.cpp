@@ -28,6 +28,7 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
       watches_(device, program, workspace),
       detours_(device, program, workspace, launches_, watches_),
       store_checks_(program, workspace.precise_faults),
+      rewinds_(device, program, workspace),
       state_(attaching ? kAttaching : kStopped),
       inline_skip_(workspace.catalog),
       next_fault_check_(Clock::now() + kFaultCheckPeriod) {}
@@ -40,6 +41,7 @@ void RunControl::hold() {
     return device_.breakpoints().contains({warp.id.device, warp.leader_pc()});
   });
   examined_ = true;
+  rewinds_.note(device_.warps());
   store_checks_.note(device_.warps());
   watches_.arm();
   for (const Warp& warp : device_.warps()) {

@@ -4,6 +4,7 @@
 #include "control/events.h"
 #include "control/focus.h"
 #include "control/inline_skip.h"
+#include "control/rewinds.h"
 #include "control/run_state.h"
 #include "control/stepper.h"
 #include "control/stop.h"
@@ -109,6 +110,7 @@ class RunControl {
   Watches watches_;
   Detours detours_;
   StoreChecks store_checks_;
+  Rewinds rewinds_;
 
   RunState state_;
   std::optional<Stepper> stepper_;

@@ -201,13 +201,33 @@ bool Stepper::step_may_block(const Warp& warp, bool refused) const {
   return refused || std::ranges::any_of(bits_of(warp.valid), exits);
 }
 
+/// The driver would move a warp that jumps to just after a breakpoint back onto it.
+bool Stepper::step(const Warp& warp) {
+  const u32 gpu = warp.id.device;
+  const u64 pc = warp.leader_pc();
+  const std::set<LiveDevice::Site> planted = device_.breakpoints();
+  std::set<LiveDevice::Site> safe = planted;
+  if (program_.flow(gpu, pc) == Flow::kBranch) {
+    safe.erase({gpu, program_.instruction(gpu, pc)->target(pc) - kInstructionSize});
+  } else if (program_.flow(gpu, pc) == Flow::kReturn) {
+    std::erase_if(safe, [&](const LiveDevice::Site& site) {
+      const auto in = program_.instruction(site.first, site.second);
+      return in && in->is_call();
+    });
+  }
+  device_.set_breakpoints(safe);
+  const bool stepped = device_.step({warp.id, warp.leader()});
+  device_.set_breakpoints(planted);
+  return stepped;
+}
+
 bool Stepper::move(const Warp& warp) {
   const bool one_step =
       goal_.single && warp.id == lane_.warp && warp.runs(lane_.lane) && !calls_driver(warp);
   const std::optional<std::set<u64>> stops = one_step ? std::nullopt : farthest_stops(warp);
   if (stops && run_to({warp}, past_returns(warp, *stops))) return true;
   if (!one_step && step_may_block(warp, stops.has_value())) return false;
-  if (calls_driver(warp) || !plant_({}) || !device_.step({warp.id, warp.leader()})) return false;
+  if (calls_driver(warp) || !plant_({}) || !step(warp)) return false;
   note_moved({warp});
   return true;
 }

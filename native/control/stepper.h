@@ -60,6 +60,7 @@ class Stepper {
   bool run_to(const std::vector<Warp>& warps, const std::set<u64>& stops);
   bool must_step(const Warp& warp) const;
   bool step_may_block(const Warp& warp, bool refused) const;
+  bool step(const Warp& warp);
   bool move(const Warp& warp);
   bool pass_barrier(const Warp& warp, u64 pc);
   void note_moved(const std::vector<Warp>& warps);

@@ -81,16 +81,33 @@ void Watches::note(std::span<const Warp> warps) {
   }
 }
 
+std::optional<Warp> Watches::make_store(const Warp& warp) {
+  const u64 store = warp.leader_pc();
+  if (!device_.is_trapped(warp))
+    return device_.step({warp.id, warp.leader()}) ? device_.warp(warp.id) : std::nullopt;
+  std::optional<Warp> now = warp;
+  // It can have halted at the trap just before hitting it.
+  for (int run = 0; run < 2 && now && device_.is_trapped(*now); ++run) {
+    const bool ran = device_.run_until(warp.id, u64{1} << warp.id.slot, store + kInstructionSize);
+    now = ran ? device_.warp(warp.id) : std::nullopt;
+  }
+  return now;
+}
+
+/// Whether it is sure to stop again before it makes its store, if that may be a hit.
+bool Watches::has_yet_to_stop(const Warp& warp) const {
+  if (device_.is_trapped(warp)) return false;
+  return device_.in_detour(warp) || diverted_.contains({warp.id.device, warp.leader_pc()}) ||
+         program_.waits_at_barrier(warp, warp.leader());
+}
+
 std::optional<Warp> Watches::pass(const Warp& warp) {
-  // One that is in a detour or at a barrier has yet to reach the breakpoint.
-  if (!is_at_store(warp) || warp.exception != 0 || warp.in_syscall != 0 ||
-      device_.in_detour(warp) || program_.waits_at_barrier(warp, warp.leader()) ||
+  if (!is_at_store(warp) || warp.exception != 0 || warp.in_syscall != 0 || has_yet_to_stop(warp) ||
       !passed_.insert(warp.id).second)
     return {};
   std::vector<Write> found = writes_ahead(program_, warp, workspace_.watches);
   if (found.empty()) return {};
-  const std::optional<Warp> after =
-      device_.step({warp.id, warp.leader()}) ? device_.warp(warp.id) : std::nullopt;
+  const std::optional<Warp> after = make_store(warp);
   if (after) {
     complete(program_, *after, workspace_.watches, found);
     note({&*after, 1});

@@ -22,6 +22,8 @@ class Watches {
 
   const std::set<Site>& stores();
   const std::set<Site>& entries() { return stores(), entries_; }
+  /// The stores that lead into a stub themselves. They stop by its trap, and have no breakpoint.
+  std::set<Site>& diverted() { return diverted_; }
   /// Whether the resident kernels must be looked for, since there is a new watchpoint.
   bool is_new() const { return !workspace_.watches.empty() && workspace_.watches != armed_for_; }
   /// Takes note of the kernels that are resident. The devices are suspended.
@@ -46,6 +48,9 @@ class Watches {
 
   void add_sites(Module& module);
   const std::set<u64>& stack_accesses(Module& module, const Function& function);
+  /// Has it make its store, and nothing more.
+  std::optional<Warp> make_store(const Warp& warp);
+  bool has_yet_to_stop(const Warp& warp) const;
   bool is_at_store(const Warp& warp) {
     return stores().contains({warp.id.device, warp.leader_pc()});
   }
@@ -57,7 +62,7 @@ class Watches {
   std::set<FunctionId> armed_;
   std::map<FunctionId, std::set<u64>> stack_accesses_;
   std::optional<u64> generation_;
-  std::set<Site> stores_, entries_;
+  std::set<Site> stores_, entries_, diverted_;
   std::set<u32> undecoded_;
   std::optional<std::deque<WarpId>> waiting_;
   std::set<WarpId> passed_;  ///< Where they are now.

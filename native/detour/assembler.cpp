@@ -139,6 +139,8 @@ Word compare_doubles(Compare how, u32 a, u32 b) {
 
 Word branch(u64 from, u64 to) { return retargeted(make(0x947, 0, 0, 0, 0x380'0000), from, to); }
 
+Word jump(u32 pair) { return make(0x950, 0, pair, 0, 0x3e0'0000); }
+
 Word retargeted(Word original, u64 from, u64 to) {
   const i64 words = static_cast<i64>(to - from - sass::kSize) / 4;
   return original.with(16, 8, words).with(34, 30, words >> 8).with(64, 18, words >> 38);

@@ -80,6 +80,8 @@ Word multiply_doubles(u32 to, u32 a, u32 b);
 Word compare_doubles(Compare how, u32 a, u32 b);
 
 Word branch(u64 from, u64 to);
+/// To the address in a pair of registers.
+Word jump(u32 pair);
 /// `original`, a branch at any address, as it would be at `from` if it led to `to`.
 Word retargeted(Word original, u64 from, u64 to);
 /// An instruction that has no target, for another address.

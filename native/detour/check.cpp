@@ -226,9 +226,9 @@ class Generator {
 
 }  // namespace
 
-Check generate(const Question& question, std::vector<u32> spare) {
+Check generate(const Question& question, std::vector<u32> spare, bool first_too) {
   const std::set<u32> read = registers_of(question.truth);
-  std::stable_partition(spare.begin(), spare.end(), [&](u32 first) {
+  std::stable_partition(spare.begin() + (first_too ? 1 : 0), spare.end(), [&](u32 first) {
     return !read.contains(first) && !read.contains(first + 1);
   });
   spare.resize(Generator(question, spare).cells_used());

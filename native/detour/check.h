@@ -29,8 +29,8 @@ struct Check {
 };
 
 /// `spare` are the first registers of the pairs that may be borrowed. Throws Unavailable if they
-/// are too few.
-Check generate(const Question& question, std::vector<u32> spare);
+/// are too few. With `first_too`, the first of them is borrowed in any case.
+Check generate(const Question& question, std::vector<u32> spare, bool first_too = false);
 
 /// The general registers that a formula reads.
 std::set<u32> registers_of(const Formula& formula);

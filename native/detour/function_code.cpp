@@ -83,6 +83,21 @@ bool FunctionCode::can_displace(u64 address) const {
   return in.operation() < 0x140 || (in.operation() >= 0x160 && in.flow() == Flow::kNext);
 }
 
+bool FunctionCode::can_copy(u64 address) const {
+  return range_.contains(address) && can_displace(address) &&
+         (at(address).operation() != kBsync || !is_joined(address));
+}
+
+bool FunctionCode::is_joined(u64 address) const {
+  for (u64 pc = range_.low; pc < range_.high; pc += kInstructionSize) {
+    const sass::Instruction& in = at(pc);
+    if (in.is_call() ? pc + kInstructionSize == address
+                     : in.flow() == Flow::kBranch && in.target(pc) == address)
+      return true;
+  }
+  return false;
+}
+
 std::set<u32> FunctionCode::in_flight(u64 address) const {
   constexpr u64 kNoBoard = 7;
   std::set<u32> found, awaited;

@@ -14,12 +14,20 @@ class FunctionCode {
 
   Range range() const { return range_; }
   /// The NOPs that nothing runs, at the end of its section. Its callees can lie between.
-  Range padding() const { return padding_; }
+  Range padding() const { return {padding_.low, std::max(padding_.low, trap().value_or(0))}; }
+  /// One more NOP, the section's last, which is kept for a breakpoint.
+  std::optional<u64> trap() const {
+    return padding_.empty() ? std::nullopt : std::optional(padding_.high - kInstructionSize);
+  }
   const sass::Instruction& at(u64 address) const {
     return code_.at((address - range_.low) / kInstructionSize);
   }
   /// Whether the instruction does the same at another address, a branch once it is retargeted.
   bool can_displace(u64 address) const;
+  /// The same, where it also stays in its place for those that come another way.
+  bool can_copy(u64 address) const;
+  /// Whether a branch or a return leads there.
+  bool is_joined(u64 address) const;
   /// The registers that an earlier instruction may have yet to write, with no scoreboard to say so.
   std::set<u32> in_flight(u64 address) const;
   /// Whether the stack pointer there is still what the first instruction loads from the constants.

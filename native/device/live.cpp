@@ -136,6 +136,7 @@ void LiveDevice::resume() {
   parked_.clear();
   last_seen_.clear();
   detoured_.clear();
+  trapped_.clear();
   grids_.clear();  // Graph replays use grid ids again.
   fault_signalled_ = false;
   std::set<u32> held = std::exchange(held_, {});

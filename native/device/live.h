@@ -83,6 +83,8 @@ class LiveDevice final : public Device {
   /// Given the address that each stands for.
   void forget_detours(const std::function<bool(Site)>& gone);
   bool in_detour(const Warp& warp) const;
+  /// Whether a stub has sent it to its function's trap, and so has yet to run its instruction.
+  bool is_trapped(const Warp& warp) const { return trapped_.contains(warp.id); }
   /// The highest address in `range` that a thread in such code may yet run.
   std::optional<u64> last_in_detour(u32 device, Range range);
 
@@ -124,6 +126,7 @@ class LiveDevice final : public Device {
   std::map<WarpId, Warp> last_seen_;  ///< Since the devices were suspended.
   Overlay overlay_;
   std::map<LaneId, u64> detoured_;  ///< The true PCs of the lanes that are in it.
+  std::set<WarpId> trapped_;
   std::optional<std::vector<Warp>> warps_;
   std::map<std::pair<u32, i64>, Grid> grids_;
 };

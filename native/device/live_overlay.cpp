@@ -22,13 +22,19 @@ void LiveDevice::forget_detours(const std::function<bool(Site)>& gone) {
 
 void LiveDevice::hide_detours(Warp& warp) {
   if (overlay_.empty()) return;
+  trapped_.erase(warp.id);
+  std::optional<u64> link;  // Only one group of lanes can be there, since the trap halts it.
   for (const u32 lane : bits_of(warp.valid)) {
-    const auto found = overlay_.find({warp.id.device, warp.pc[lane]});
-    if (found == overlay_.end()) {
-      detoured_.erase({warp.id, lane});
-      continue;
+    detoured_.erase({warp.id, lane});
+    auto found = overlay_.find({warp.id.device, warp.pc[lane]});
+    if (found != overlay_.end() && found->second.shared) {
+      if (found->second.pc == warp.pc[lane]) trapped_.insert(warp.id);
+      if (!link) link = read_pair({warp.id, lane}, RegisterFile::kGeneral, kLink);
+      found = overlay_.find({warp.id.device, *link});
     }
-    detoured_[{warp.id, lane}] = std::exchange(warp.pc[lane], found->second.pc);
+    if (found == overlay_.end()) continue;
+    detoured_[{warp.id, lane}] = found->first.second;
+    warp.pc[lane] = found->second.pc;
     warp.in_syscall &= ~(1U << lane);
   }
   const auto faulted = overlay_.find({warp.id.device, warp.error_pc.value_or(0)});

@@ -6,12 +6,17 @@
 
 namespace cudaext {
 
+/// The first of a pair of registers.
+constexpr u32 kLink = 2;
+
 /// What one instruction of a detour stands for. A thread there is shown as it would be without it.
 struct StandIn {
   u64 pc = 0;
   /// The pairs of registers whose values are below the stack pointer, the Nth at -8 * (N + 1).
   std::vector<u32> saved;
   bool predicates_saved = false;  ///< As bits, below those.
+  /// Many stubs share it. The registers at kLink have the address that stands in for it.
+  bool shared = false;
 };
 
 /// By device and address.

@@ -128,9 +128,10 @@ void call(Execution& e) {
 }
 
 void leave(Execution& e) {
+  const bool is_jump = e.warp.function->in_gap(e.warp.pc - kInstructionSize);  // A detour's.
   const auto to = targets(e);
   for (const u32 lane : Bits{e.lanes}) {
-    if (!e.warp.returns[lane].empty()) e.warp.returns[lane].pop_back();
+    if (!is_jump && !e.warp.returns[lane].empty()) e.warp.returns[lane].pop_back();
     e.warp.park(1U << lane, to[lane]);
   }
   e.warp.choose_lanes(*Bits{e.lanes});

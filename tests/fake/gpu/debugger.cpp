@@ -139,6 +139,7 @@ void suspend_device(Debugger& debugger, const Call& call) {
   Device& device = device_of(*debugger.gpu, call);
   require(!device.suspended, CUDBG_ERROR_SUSPENDED_DEVICE);
   device.suspended = true;
+  for (Sm& sm : device.sms) halt(sm);
   call.reply();
 }
 

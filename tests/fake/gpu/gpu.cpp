@@ -151,7 +151,8 @@ void Gpu::report_stop(Device& device) {
   CUDBGEvent event{CUDBG_EVENT_ALL_DEVICES_SUSPENDED};
   u64 broken = 0, faulted = 0;
   const u64 self = u64{1} << (&device - devices.data());
-  for (const Sm& sm : device.sms) {
+  for (Sm& sm : device.sms) {
+    halt(sm);
     if (sm.broken() != 0) broken = self;
     if (sm.fault) faulted = self;
   }

@@ -154,6 +154,9 @@ class Gpu {
 
 /// Lets a device run, forgetting why it stopped.
 void resume(Device& device);
+/// The driver takes any warp that has halted just after a breakpoint to have hit it, and moves it
+/// back. One that had jumped there then runs that instruction by mistake.
+void halt(Sm& sm);
 
 /// These throw Refusal.
 void serve_application(Gpu& gpu, const Call& call);

@@ -84,6 +84,16 @@ void start_blocks(Device& device) {
 
 }  // namespace
 
+void halt(Sm& sm) {
+  for (const u32 slot : Bits{sm.valid()}) {
+    Warp& warp = *sm.warps[slot];
+    if (!std::exchange(warp.jumped, false) || warp.broken || warp.fault) continue;
+    const Instruction* here = warp.instruction();
+    if (here != nullptr && warp.pc != warp.function->address && here[-1].breakpoint)
+      warp.pc -= kInstructionSize;
+  }
+}
+
 /// Runs one instruction, whatever breakpoint is on it. Empties the slot if the warp exits.
 void Gpu::execute(Sm& sm, u32 slot) {
   Warp& warp = *sm.warps[slot];
@@ -95,6 +105,7 @@ void Gpu::execute(Sm& sm, u32 slot) {
     return;
   }
   warp.pc += kInstructionSize;
+  const u32 lanes = warp.active;
   Execution execution(warp, *instruction, memory, output);
   try {
     if (instruction->handler == nullptr) throw std::logic_error("opcode");
@@ -109,6 +120,7 @@ void Gpu::execute(Sm& sm, u32 slot) {
   if (execution.late_fault && !is_debugged(warp)) warp.fault = execution.late_fault;
   if (execution.late_fault) sm.fault = execution.late_fault;
   if (warp.fault) sm.fault = warp.fault;
+  warp.jumped = warp.pc != pc + kInstructionSize && (warp.active & lanes) != 0;
   if (warp.active != 0) return;
   warp.choose_lanes();
   if (warp.valid == 0) {
@@ -129,7 +141,8 @@ bool Gpu::run_warp(Sm& sm, u32 slot, std::optional<u64> target) {
     if (arrived && (warp->pc == target || at_breakpoint(*warp))) {
       warp->broken = true;
       warp->unchecked = false;
-    } else if (done == kQuantum) {
+    } else if (done == 2 * kQuantum || (done >= kQuantum && (warp->jumped || slot % 2 == 0))) {
+      // Real warps are often found where a jump has led, waiting for its instruction.
       warp->unchecked = false;
       break;
     } else {
@@ -236,6 +249,7 @@ void Gpu::continue_motion() {
     warp->broken = false;
     warp->unchecked = true;
   }
+  halt(*motion->sm);
   motion->call.reply(CUDBG_SUCCESS, 0, bytes_of(motion->moved));
   motion.reset();
 }

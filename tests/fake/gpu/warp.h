@@ -82,6 +82,7 @@ struct Warp {
 
   bool broken = false;
   bool reported = false;  ///< A bulk reply has had it where it is, since the device last ran.
+  bool jumped = false;    ///< It came to `pc` by a branch or a return, and has not halted since.
   bool unchecked = true;  ///< It was started or released at `pc`, and has yet to trap there.
   Fault fault;
 
