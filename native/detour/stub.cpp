@@ -77,11 +77,14 @@ Stub::Placed Stub::at(u64 address, const std::function<u64(u64)>& landing) const
     for (const Word word : words) put(word, meaning);
   };
   const auto after = [&](size_t count) { return address + (count + 1) * kInstructionSize; };
+  const auto put_jump = [&](Word model, u64 shown, u64 target) {
+    const u64 to = landing(target);
+    put(retargeted(model, address, to), {.pc = shown, .jumps_to = to == target ? 0 : to});
+  };
   const auto displace = [&](u64 pc) {
     const sass::Instruction& in = code_.at(pc);
-    Word word = displaced(Word::of(in));
-    if (in.flow() == Flow::kBranch) word = retargeted(word, address, landing(in.target(pc)));
-    put(word, {pc});
+    const Word word = displaced(Word::of(in));
+    in.flow() == Flow::kBranch ? put_jump(word, pc, in.target(pc)) : put(word, {pc});
   };
   const StandIn before{site_}, borrowed{site_, check_.pairs}, all{site_, check_.pairs, true};
 
@@ -110,10 +113,11 @@ Stub::Placed Stub::at(u64 address, const std::function<u64(u64)>& landing) const
   }
   put_all(check_.restore, all);
   displace(site_);
+  // A warp that makes a watched write is run to the next instruction, and so must come there.
+  if (trap_) return put(branch(address, next), {next}), out;
   if (runs_next_) displace(next);
   const u64 onward = runs_next_ ? next + kInstructionSize : next;
-  put(branch(address, landing(onward)), {onward});
-  if (trap_) return out;
+  put_jump(branch(0, 0), onward, onward);
   put_all(check_.restore, all);
   put(branch(address, site_), before);
   return out;

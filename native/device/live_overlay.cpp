@@ -68,10 +68,17 @@ bool LiveDevice::in_detour(const Warp& warp) const {
 
 std::optional<u64> LiveDevice::last_in_detour(u32 device, Range range) {
   warps();
-  const bool occupied = std::ranges::any_of(detoured_, [&](const auto& it) {
-    return it.first.warp.device == device && range.contains(it.second);
-  });
-  if (!occupied) return {};
+  std::set<u64> reached, ahead;
+  for (const auto& [lane, pc] : detoured_) {
+    if (lane.warp.device == device) ahead.insert(pc);
+  }
+  while (!ahead.empty()) {
+    const u64 pc = ahead.extract(ahead.begin()).value();
+    const auto found = overlay_.find({device, pc});
+    if (found != overlay_.end() && reached.insert(pc).second)
+      ahead.insert({pc + sass::kSize, found->second.jumps_to});
+  }
+  if (reached.lower_bound(range.low) == reached.lower_bound(range.high)) return {};
   return std::prev(overlay_.lower_bound({device, range.high}))->first.second;
 }
 

@@ -17,6 +17,7 @@ struct StandIn {
   bool predicates_saved = false;  ///< As bits, below those.
   /// Many stubs share it. The registers at kLink have the address that stands in for it.
   bool shared = false;
+  u64 jumps_to = 0;  ///< For a jump into a stub.
 };
 
 /// By device and address.

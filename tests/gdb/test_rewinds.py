@@ -1,4 +1,4 @@
-"""The driver moves a warp that halts just after a breakpoint back onto it, however it came there."""
+"""The driver moves a warp that halts just after a breakpoint back onto it, even from a jump."""
 
 import re
 
@@ -64,8 +64,8 @@ def test_threads_that_wait_at_a_trap_outlive_its_detour(live, then):
 
 def test_a_step_to_just_after_a_breakpoint_stays_there(live):
     log = live.batch(
-        hot(live), "cuda break-launch all", "run", *FIND_LOOP, "advance *$found", "break *$head - 16",
-        "stepi", "print $pc == $head", "kill",
+        hot(live), "cuda break-launch all", "run", *FIND_LOOP, "advance *$found",
+        "break *$head - 16", "stepi", "print $pc == $head", "kill",
     )  # fmt: skip
     assert log.values() == ["true"]
 
