@@ -15,9 +15,10 @@ class FunctionCode {
   Range range() const { return range_; }
   /// The NOPs that nothing runs, at the end of its section. Its callees can lie between.
   Range padding() const { return {padding_.low, std::max(padding_.low, trap().value_or(0))}; }
-  /// One more NOP, the section's last, which is kept for a breakpoint.
+  /// The first of two more, which are kept for a breakpoint. None works on a section's last.
   std::optional<u64> trap() const {
-    return padding_.empty() ? std::nullopt : std::optional(padding_.high - kInstructionSize);
+    const u64 size = 2 * kInstructionSize;
+    return padding_.high - padding_.low < size ? std::nullopt : std::optional(padding_.high - size);
   }
   const sass::Instruction& at(u64 address) const {
     return code_.at((address - range_.low) / kInstructionSize);

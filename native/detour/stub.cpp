@@ -99,7 +99,7 @@ Stub::Placed Stub::at(u64 address, const std::function<u64(u64)>& landing) const
   put_all(std::span(check_.save).subspan(check_.pairs.size()), borrowed);
   put_all(check_.test, all);
   if (trap_) {
-    const u64 back = after(3), way_back = *trap_ + kInstructionSize;
+    const u64 back = after(3), way_back = *trap_ + 2 * kInstructionSize;
     put(branch(address, back).when(0, true), all);
     put(move_value(kLink, back), all);
     put(move_value(kLink + 1, back >> 32), all);
@@ -107,7 +107,8 @@ Stub::Placed Stub::at(u64 address, const std::function<u64(u64)>& landing) const
     out.words[site_] = branch(site_, start);
     // That is past the section's end, where the driver never puts its own copy back.
     out.words[way_back] = jump(kLink);
-    out.stand_ins[*trap_] = out.stand_ins[way_back] = {.pc = *trap_, .shared = true};
+    for (u64 pc = *trap_; pc <= way_back; pc += kInstructionSize)
+      out.stand_ins[pc] = {.pc = *trap_, .shared = true};
   } else {
     put(branch(address, after(check_.restore.size() + (runs_next_ ? 3 : 2))).when(0), all);
   }

@@ -28,7 +28,7 @@ void LiveDevice::hide_detours(Warp& warp) {
     detoured_.erase({warp.id, lane});
     auto found = overlay_.find({warp.id.device, warp.pc[lane]});
     if (found != overlay_.end() && found->second.shared) {
-      if (found->second.pc == warp.pc[lane]) trapped_.insert(warp.id);
+      trapped_.insert(warp.id);
       if (!link) link = read_pair({warp.id, lane}, RegisterFile::kGeneral, kLink);
       found = overlay_.find({warp.id.device, *link});
     }
