@@ -58,16 +58,6 @@ void Detours::review() {
   }
 }
 
-std::set<Detours::Site> Detours::traps() {
-  std::erase_if(traps_, [&](const auto& it) {
-    const CodePlace place = place_of(it.first);
-    return watches_.stores().empty() || !place || place.module->id() != it.second;
-  });
-  std::set<Site> sites;
-  for (const auto& it : traps_) sites.insert(it.first);
-  return sites;
-}
-
 bool Detours::read_memory() const {
   return std::ranges::any_of(entries_, [](const auto& it) { return it.second.reads_memory(); });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control/watches.h"
-#include "detour/function_code.h"
+#include "detour/approach.h"
 #include "detour/lift.h"
 #include "detour/readable.h"
 #include "detour/room.h"
@@ -28,8 +28,12 @@ class Detours {
   /// Where to stop a launch before it reaches a breakpoint, so that its detour can be written
   /// first.
   std::set<Site> ambushes();
-  /// The breakpoints that the diverted stores stop by.
-  std::set<Site> traps();
+  /// The watched stores, or else what stops a warp for each: its trap, or its approach.
+  std::set<Site> stops_for_stores();
+  /// Before the devices run: gives its approach to each store that is waiting for a detour, where
+  /// no thread is past that.
+  void guard_approaches();
+  void forget_approaches() { approached_.clear(); }
   /// Whether one loads from global memory, which must be seen to be mapped at each launch.
   bool read_memory() const;
   bool must_check_memory() const;
@@ -76,6 +80,7 @@ class Detours {
     Range stub;
     u64 test = 0;
     std::set<u64> diverted;
+    std::optional<detour::Approach> approach;
     std::set<u64> leads_into;  ///< The sites whose stubs it jumps to.
     bool runs_next = false;
     detour::Readable readable;
@@ -116,6 +121,7 @@ class Detours {
   detour::Room room_;
   std::map<Site, Entry> entries_;
   std::set<u64> filtered_;
+  std::map<Site, std::set<u64>> approached_;
   /// With their modules. They outlast their stubs, which may still have threads in them.
   std::map<Site, u32> traps_;
   bool failed_ = false, lending_ = false;

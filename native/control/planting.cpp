@@ -5,9 +5,7 @@
 namespace cudaext {
 
 std::set<LiveDevice::Site> RunControl::wanted_sites(const std::set<u64>& extra) {
-  std::set<LiveDevice::Site> sites = watches_.stores();
-  for (const LiveDevice::Site& site : watches_.diverted()) sites.erase(site);
-  sites.merge(detours_.traps());
+  std::set<LiveDevice::Site> sites = detours_.stops_for_stores();
   sites.merge(detours_.ambushes());
   for (const auto* more : {&launches_.sites(), &store_checks_.sites(), &watches_.entries()})
     sites.insert(more->begin(), more->end());

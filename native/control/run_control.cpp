@@ -36,6 +36,7 @@ RunControl::RunControl(LiveDevice& device, Program& program, Focus& focus, Works
 void RunControl::hold() {
   if (device_.suspended()) return;
   device_.suspend();
+  detours_.forget_approaches();
   // Resuming wipes a fault, and the program then goes on as if all were well. So always look.
   fault_ = find_fault(program_, [&](const Warp& warp) {
     return device_.breakpoints().contains({warp.id.device, warp.leader_pc()});
@@ -268,6 +269,7 @@ void RunControl::tick_running() {
   const Breakpoints::Search search = breakpoints_.next_hit(program_, audience);
   if (search.hit) return queue({Cause::kBreakpoint, Stop::kTrap, search.hit});
   if (!search.finished || !pass_stores()) return;
+  detours_.guard_approaches();
   plant(free_run_stops_);
   release();
   ran_free_ = true;

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from test_detours import ON_GPU, find
-from test_watchpoints import BUILDS, START, line, write
+from test_watchpoints import BUILDS, START, TRACE, line, write
 
 from harness import LINES, program
 
@@ -49,6 +49,24 @@ def test_a_watchpoint_has_each_store_made_once_and_only_by_its_own_threads(live,
     assert sorted(int(it[1]) for it in writes) == threads(log) == WRITERS
     assert [it[0] for it in writes] == ["0", *(it[1] for it in writes[:-1])]
     assert "on the host" not in log["cuda why 2"] and "wrong=0 err=0" in log[-1]
+
+
+def test_a_store_before_a_join_has_no_breakpoint_while_it_waits_for_its_detour(live):
+    log = live.batch(
+        [*hot(live), "100"], *START, "cuda watch cell 1", *TRACE, "continue", "x/2i $pc",
+        *["continue"] * 8,
+    )  # fmt: skip
+    assert threads(log) == WRITERS and "wrong=0 err=0" in log[-1]
+    store = re.search(r"(0x\w+).*STG.*\n.*BSYNC", log["x/2i $pc"])[1]
+    trace = (live.folder / "trace").read_text()
+    planted, runs = False, []
+    for call in re.findall(rf"driver> (resumeDevice|\w+Breakpoint(?= 0 {store}))", trace):
+        if call == "resumeDevice":
+            runs.append(planted)
+        else:
+            planted = call == "setBreakpoint"
+    tried = trace.partition("resumeWarpsUntilPC")[2].partition("instructions are written")[0]
+    assert "resumeDevice" in tried and not any(runs)
 
 
 @pytest.mark.parametrize("then", ["next", "an exit", "stepi"])

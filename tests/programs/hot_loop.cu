@@ -2,10 +2,12 @@
 #include <cstdio>
 #include <cstdlib>
 constexpr int kBlocks = 16, kThreads = kBlocks * 128, kWriters = 8;
-__global__ void hot(int *cell, unsigned *counts, unsigned *out, int turns, unsigned one) {
+__global__ void hot(int *cell, unsigned *counts, unsigned *out, int turns, unsigned one,
+                    int delay) {
   int i = blockIdx.x * 128 + threadIdx.x;
   int due = i % 256 == 5 ? (i / 256 + 1) * (turns / (kWriters + 1)) : -1;
   unsigned sum = 0;
+  for (int n = 0; n < delay; n += one + *(volatile unsigned *)(out + kThreads + 1)) continue;
 #pragma unroll 1
   for (int n = 0; n < turns; n++) {
     sum = sum * 3 + 1;  // arithmetic
@@ -22,7 +24,7 @@ __global__ void hot(int *cell, unsigned *counts, unsigned *out, int turns, unsig
 int *cell;
 unsigned *counts, *out;
 extern "C" __attribute__((noinline)) void ready() { asm volatile(""); }
-int main(int, char **argv) {
+int main(int argc, char **argv) {
   int turns = atoi(argv[1]), wrong = 0;
   cudaMalloc(&cell, 4);
   cudaMalloc(&counts, 4 * kThreads);
@@ -31,7 +33,7 @@ int main(int, char **argv) {
   cudaMemset(counts, 0, 4 * kThreads);
   cudaMemset(out, 0, 8 * kThreads);
   ready();
-  hot<<<kBlocks, 128>>>(cell, counts, out, turns, 1);
+  hot<<<kBlocks, 128>>>(cell, counts, out, turns, 1, argc > 2 ? atoi(argv[2]) : 0);
   static unsigned counted[kThreads], got[2 * kThreads];
   cudaMemcpy(counted, counts, sizeof counted, cudaMemcpyDeviceToHost);
   int error = cudaMemcpy(got, out, sizeof got, cudaMemcpyDeviceToHost);
