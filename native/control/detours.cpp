@@ -1,6 +1,6 @@
 #include "control/detours.h"
 
-// Which sites have detours, and when those must go. detours_placing.cpp has their writing.
+// Which sites have detours, and when those must go.
 
 namespace cudaext {
 

@@ -65,6 +65,8 @@ class Detours {
   bool has_filtered(u64 address) const { return filtered_.contains(address); }
 
  private:
+  static constexpr u32 kMostTries = 3;
+
   /// What is tested at a site: one of these is empty.
   struct Subject {
     std::vector<Bytes> conditions;
@@ -101,6 +103,8 @@ class Detours {
   const Function* restored_with(Site site) const;
   /// Tells which must go before the driver's breakpoints become `planted`, which it refers to.
   std::function<bool(Site, const Entry&)> stale_for(const std::set<Site>& planted) const;
+  /// Whether a warp at `from` may be on its way to `site`.
+  static bool may_lead(const CodePlace& from, const CodePlace& site);
   bool is_open(const Entry& entry) const;
   bool is_due(Site site, const Entry& entry, const Warp& warp) const;
   void remove(Site site, Entry& entry);
