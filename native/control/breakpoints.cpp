@@ -75,6 +75,10 @@ void Breakpoints::dismiss(LaneId lane) {
     reported_.emplace(lane.warp.device, parked.warp.grid, parked.warp.pc[lane.lane]);
 }
 
+bool Breakpoints::was_reported(u64 address) const {
+  return std::ranges::any_of(reported_, [&](const auto& it) { return std::get<2>(it) == address; });
+}
+
 std::optional<u32> Breakpoints::judge(const Program& program, Parked& parked, Audience audience) {
   const Warp& warp = parked.warp;
   const u64 pc = warp.leader_pc();

@@ -55,6 +55,8 @@ class Breakpoints {
   void release();
   /// gdb has dealt with this lane where it is.
   void dismiss(LaneId lane);
+  /// Whether gdb has seen a lane there in this stop.
+  bool was_reported(u64 address) const;
 
   struct Search {
     std::optional<LaneId> hit;

@@ -111,6 +111,12 @@ std::set<u64> Detours::stores_for(const Warp& warp) const {
       return true;
     // The instruction after the lender's is written to, and then restored.
     const u64 next = store + kInstructionSize;
+    // The breakpoints of both are lifted. A warp that has been reported there could then hit again.
+    const Breakpoints& breakpoints = workspace_.breakpoints;
+    const auto is_spent = [&](u64 pc) {
+      return breakpoints.has(pc) && breakpoints.was_reported(pc);
+    };
+    if (is_spent(store) || is_spent(next)) return true;
     if (watches_.stores().contains({warp.id.device, next})) return false;
     const sass::Instruction& in = code.at(next);
     if (in.flow() == sass::Flow::kExit && workspace_.breakpoints.has(next)) return true;

@@ -13,6 +13,7 @@ using detour::Stub;
 
 /// One lender writes about 700 instructions a second.
 constexpr size_t kMostWords = 4096;
+constexpr u64 kDefaultStack = 1024;
 
 }  // namespace
 
@@ -67,10 +68,15 @@ Stub Detours::place(Site site, Entry& entry, const FunctionCode& code, const War
   const bool chained = entry.is_watch() && before != entries_.end() && before->second.is_watch();
   if (stub.diverted().empty() && !chained)
     throw Unavailable("the instruction before it cannot be moved");
-  const u64 depth = place.module->cubin().deepest_stack(*place.function) + stub.stack();
-  if (depth >= kTopOfStack || device_.presence({lender.id, lender.leader()}, Space::kLocal,
-                                               kTopOfStack - depth) != Presence::kPresent)
-    throw Unavailable("its threads may have no stack to spare");
+  // A launch gets the larger of the default stack and its kernel's own need. The driver reads a
+  // little beyond that, so it can only show that the program has lowered the default.
+  for (const StackUse use : place.module->cubin().stack_uses(*place.function)) {
+    const u64 depth = use.here + stub.stack();
+    if (depth > use.whole &&
+        (depth > kDefaultStack || device_.presence({lender.id, lender.leader()}, Space::kLocal,
+                                                   kTopOfStack - depth) != Presence::kPresent))
+      throw Unavailable("its threads may have no stack to spare");
+  }
   entry.stub = room_.take(place, stub.size());
   entry.diverted = stub.diverted();
   entry.test = stub.test(entry.stub.low);

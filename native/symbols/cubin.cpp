@@ -1,5 +1,7 @@
 #include "symbols/cubin.h"
 
+#include <set>
+
 namespace cudaext {
 namespace {
 
@@ -17,6 +19,40 @@ void for_each_attribute(ByteSpan info, Visit visit) {
     const auto value = records.get<u16>();
     if (format == kSized) visit(attribute, records.slice(value));
   }
+}
+
+using Calls = std::set<std::pair<u32, u32>>;  ///< The symbols of callers and their callees.
+
+/// Nothing if the graph has more than those. Each of its lists starts with a negative number.
+std::optional<Calls> direct_calls(ByteSpan graph) {
+  Calls calls;
+  int list = 0;
+  for (Reader in(graph, "a call graph"); !in.done();) {
+    const auto caller = in.get<u32>();
+    const auto callee = in.get<int>();
+    if (callee < 0) {
+      list = callee;
+    } else if (list == -1) {
+      calls.emplace(caller, callee);
+    } else {
+      return {};
+    }
+  }
+  return calls;
+}
+
+/// The most stack in use in each function that a kernel reaches. Empty if one is recursive.
+std::map<u32, u64> depths_from(u32 kernel, const Calls& calls, std::map<u32, u64>& frames) {
+  std::map<u32, u64> depths, level = {{kernel, frames[kernel]}};
+  for (size_t count = 0; !level.empty(); ++count) {
+    if (count > depths.size()) return {};
+    for (const auto& [caller, depth] : std::exchange(level, {})) {
+      depths[caller] = std::max(depths[caller], depth);
+      for (auto it = calls.lower_bound({caller, 0}); it != calls.end() && it->first == caller; ++it)
+        level[it->second] = std::max(level[it->second], depth + frames[it->second]);
+    }
+  }
+  return depths;
 }
 
 std::vector<Parameter> read_parameters(ByteSpan info) {
@@ -172,16 +208,37 @@ std::map<u32, u64> Cubin::loaded_sections() const {
   return result;
 }
 
-u64 Cubin::deepest_stack(const Function& function) const {
-  constexpr u8 kStackSize = 0x12;  // Of a kernel, with all that it calls.
-  std::optional<u32> deepest;
+std::vector<StackUse> Cubin::stack_uses(const Function& function) const {
+  constexpr u8 kFrameSize = 0x11, kStackSize = 0x12;
+  std::map<u32, u64> frames, kernels;  // By symbol.
   for_each_attribute(section(".nv.info"), [&](u8 attribute, Reader payload) {
-    if (attribute != kStackSize) return;
+    if (attribute != kFrameSize && attribute != kStackSize) return;
     const auto symbol = payload.get<u32>();
-    if (!function.kernel || (symbol < symbols_.size() && symbols_[symbol].name == function.name))
-      deepest = std::max(deepest.value_or(0), payload.get<u32>());
+    (attribute == kFrameSize ? frames : kernels)[symbol] = payload.get<u32>();
   });
-  return deepest.value_or(~0U);
+  const auto is_it = [&](u32 symbol) {
+    return symbol < symbols_.size() && symbols_[symbol].name == function.name;
+  };
+  const std::optional<Calls> calls = direct_calls(section(".nv.callgraph"));
+  std::vector<StackUse> uses;
+  for (const auto& [kernel, whole] : kernels) {
+    if (function.kernel && !is_it(kernel)) continue;
+    u64 deepest = 0;
+    std::optional<u64> here;
+    for (const auto& [symbol, depth] : depths_from(kernel, calls.value_or(Calls{}), frames)) {
+      deepest = std::max(deepest, depth);
+      if (is_it(symbol)) here = std::max(here.value_or(0), depth);
+    }
+    // The frames are trusted only if they add up to what the compiler says.
+    if (!calls || deepest != whole) here = whole;
+    if (here) uses.push_back({*here, whole});
+  }
+  // A function that is no call of the graph's, such as one within a kernel's own section.
+  if (uses.empty()) {
+    for (const auto& it : kernels) uses.push_back({it.second, it.second});
+  }
+  if (uses.empty()) uses.push_back({~0U, ~0U});
+  return uses;
 }
 
 std::map<u32, std::vector<Parameter>> Cubin::parameters() const {

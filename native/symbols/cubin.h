@@ -39,6 +39,12 @@ struct Parameter {
   u32 size = 0;
 };
 
+/// The most stack that a kernel's thread can have in use. Huge, where that is not known.
+struct StackUse {
+  u64 here = 0;   ///< While it is in one function.
+  u64 whole = 0;  ///< At any time.
+};
+
 /// A relocated GPU ELF image, as the driver or a dump gives it. Throws FormatError.
 class Cubin {
  public:
@@ -57,8 +63,8 @@ class Cubin {
   /// Each kernel's parameters, in order, by the index of its code section.
   std::map<u32, std::vector<Parameter>> parameters() const;
 
-  /// The most stack that a thread in `function` can have in use. Huge, where that is not known.
-  u64 deepest_stack(const Function& function) const;
+  /// One for each kernel that may run `function`.
+  std::vector<StackUse> stack_uses(const Function& function) const;
 
   /// A section as it is; empty if there is none.
   ByteSpan section(std::string_view name) const;

@@ -267,6 +267,15 @@ def test_a_breakpoint_that_leaves_an_exit_costs_no_detour_for_good(live):
     assert ON_GPU in log["cuda why 1"] and "y[5]=39828 err=0" in log[-1]
 
 
+def test_a_thread_that_has_stopped_at_a_store_is_not_lent_there_to_stop_again(live):
+    log = live.batch(
+        [program("own_frame", ("-g", *LINES)), "late"], "set cuda detours on",
+        "cuda break-launch all", "run", "cuda break-launch none", *find("STG"),
+        "break *$found if blockIdx.x == 0 && threadIdx.x == 7", "continue", "continue",
+    )  # fmt: skip
+    assert "thread (7,0,0)" in log[-2] and "exited normally" in log[-1]
+
+
 def test_no_warp_is_lent_at_a_store_that_directly_follows_a_breakpoint(live):
     log = live.batch(
         program("corrupt", ("-g", *LINES, "-DSCALE=256")), "set cuda detours on", "tbreak bin",

@@ -23,6 +23,21 @@ TEST(Cubin, TellsKernelsFromDeviceFunctions) {
   EXPECT_FALSE(saxpy.function("weigh").kernel);
 }
 
+TEST(Cubin, AddsUpTheFramesOnTheWayToAFunction) {
+  const RealDump dump("call_fault");
+  const auto uses = [&](const char* name) {
+    return dump.module().cubin().stack_uses(dump.function(name));
+  };
+  EXPECT_THAT(uses("reduce"), testing::ElementsAre(FieldsAre(24, 88)));
+  EXPECT_THAT(uses("total"), testing::ElementsAre(FieldsAre(88, 88)));
+}
+
+TEST(Cubin, KnowsNoDepthForARecursiveFunction) {
+  const RealDump dump("faults-overflow-G");
+  EXPECT_THAT(dump.module().cubin().stack_uses(dump.function("descend")),
+              testing::Contains(FieldsAre(~0U, ~0U)));
+}
+
 TEST(Cubin, SplitsAnOptimisedKernelFromTheCalleeInItsSection) {
   const RealDump faults("faults-overflow");
   const Function& callee = faults.function("descend");

@@ -44,6 +44,15 @@ __global__ void patient(int *out) {
   for (int turn = 0; turn < 30; turn++) atomicExch(&seen, turn);
   for (int turn = 0; turn < 100; turn++) out[turn * 32 + threadIdx.x] = 6;
 }
+__device__ __noinline__ void deep(int *to, int n) {
+  volatile int room[300];
+  room[n] = 8;
+  *to = room[n];
+}
+__global__ void full(int *out) {
+  out[threadIdx.x] = 1;
+  deep(out + 32 + threadIdx.x, threadIdx.x);
+}
 int *data;
 extern "C" __attribute__((noinline)) void ready() { asm volatile(""); }
 int main(int argc, char **) {
@@ -54,5 +63,6 @@ int main(int argc, char **) {
   if (argc == 2) through<<<64, 256>>>(data);
   if (argc == 3) gated<<<16, 1024>>>(data);
   if (argc == 4) patient<<<1, 32>>>(data);
+  if (argc == 5) full<<<1, 32>>>(data);
   printf("err=%d\n", cudaDeviceSynchronize());
 }

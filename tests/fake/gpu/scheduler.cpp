@@ -220,7 +220,7 @@ bool Gpu::continue_step(Motion& step) {
   if (!warp || warp->fault || warp->broken) return false;
   if (!warp->blocked()) {
     if (step.steps == 0) {
-      warp->unchecked = false;
+      warp->unchecked = !at_breakpoint(*warp);  // It hits one that is set under it later.
       return false;
     }
     --step.steps;
