@@ -15,7 +15,7 @@ class FunctionCode {
   Range range() const { return range_; }
   /// The NOPs that nothing runs, at the end of its section. Its callees can lie between.
   Range padding() const { return {padding_.low, std::max(padding_.low, trap().value_or(0))}; }
-  /// The first of two more, which are kept for a breakpoint. None works on a section's last.
+  /// The first of two more, which are kept for a breakpoint. A section's last gives no hit.
   std::optional<u64> trap() const {
     const u64 size = 2 * kInstructionSize;
     return padding_.high - padding_.low < size ? std::nullopt : std::optional(padding_.high - size);

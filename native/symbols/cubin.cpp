@@ -23,22 +23,27 @@ void for_each_attribute(ByteSpan info, Visit visit) {
 
 using Calls = std::set<std::pair<u32, u32>>;  ///< The symbols of callers and their callees.
 
-/// Nothing if the graph has more than those. Each of its lists starts with a negative number.
-std::optional<Calls> direct_calls(ByteSpan graph) {
-  Calls calls;
+/// The graph is lists of pairs, each headed by a negative number.
+Calls read_calls(ByteSpan graph) {
+  // The last two pair a function with a prototype: its own, and one that it calls by a pointer.
+  constexpr int kDirect = -1, kPointedTo = -2, kIndirect = -3;
+  std::map<int, Calls> lists;
   int list = 0;
   for (Reader in(graph, "a call graph"); !in.done();) {
-    const auto caller = in.get<u32>();
-    const auto callee = in.get<int>();
-    if (callee < 0) {
-      list = callee;
-    } else if (list == -1) {
-      calls.emplace(caller, callee);
+    const auto first = in.get<u32>();
+    const auto second = in.get<int>();
+    if (second < 0) {
+      list = second;
     } else {
-      return {};
+      lists[list].emplace(first, second);
     }
   }
-  return calls;
+  for (const auto& [caller, wanted] : lists[kIndirect]) {
+    for (const auto& [callee, prototype] : lists[kPointedTo]) {
+      if (prototype == wanted) lists[kDirect].emplace(caller, callee);
+    }
+  }
+  return lists[kDirect];
 }
 
 /// The most stack in use in each function that a kernel reaches. Empty if one is recursive.
@@ -219,18 +224,18 @@ std::vector<StackUse> Cubin::stack_uses(const Function& function) const {
   const auto is_it = [&](u32 symbol) {
     return symbol < symbols_.size() && symbols_[symbol].name == function.name;
   };
-  const std::optional<Calls> calls = direct_calls(section(".nv.callgraph"));
+  const Calls calls = read_calls(section(".nv.callgraph"));
   std::vector<StackUse> uses;
   for (const auto& [kernel, whole] : kernels) {
     if (function.kernel && !is_it(kernel)) continue;
     u64 deepest = 0;
     std::optional<u64> here;
-    for (const auto& [symbol, depth] : depths_from(kernel, calls.value_or(Calls{}), frames)) {
+    for (const auto& [symbol, depth] : depths_from(kernel, calls, frames)) {
       deepest = std::max(deepest, depth);
       if (is_it(symbol)) here = std::max(here.value_or(0), depth);
     }
     // The frames are trusted only if they add up to what the compiler says.
-    if (!calls || deepest != whole) here = whole;
+    if (deepest != whole) here = whole;
     if (here) uses.push_back({*here, whole});
   }
   // A function that is no call of the graph's, such as one within a kernel's own section.

@@ -32,6 +32,13 @@ TEST(Cubin, AddsUpTheFramesOnTheWayToAFunction) {
   EXPECT_THAT(uses("total"), testing::ElementsAre(FieldsAre(88, 88)));
 }
 
+TEST(Cubin, FollowsACallByAPointerToWhatItMayReach) {
+  const RealDump dump("null_call");
+  const Cubin& cubin = dump.module().cubin();
+  EXPECT_THAT(cubin.stack_uses(dump.function("dispatch")), testing::ElementsAre(FieldsAre(0, 16)));
+  EXPECT_THAT(cubin.stack_uses(dump.function("twice")), testing::ElementsAre(FieldsAre(16, 16)));
+}
+
 TEST(Cubin, KnowsNoDepthForARecursiveFunction) {
   const RealDump dump("faults-overflow-G");
   EXPECT_THAT(dump.module().cubin().stack_uses(dump.function("descend")),
