@@ -159,8 +159,8 @@ def test_a_kernel_whose_first_store_is_far_off_gets_its_detours_later(live):
 
 def test_a_stack_that_is_just_large_enough_has_no_detour_at_its_deepest(gpu):
     log = gpu.batch(
-        [program("own_frame"), *"its whole stack used".split()], *START, "cuda watch data+40 1",
-        "continue", "cuda why 2", "continue",
+        [program("own_frame"), "its", "whole", "stack", "used"], *START,
+        "cuda watch data+40 1", "continue", "cuda why 2", "continue",
     )  # fmt: skip
     assert write(log[3])[1:] == ("8", "full", 0, 8) and "err=0" in log[-1]
     assert "tested on the GPU" in log["cuda why 2"] and "no stack to spare" in log["cuda why 2"]

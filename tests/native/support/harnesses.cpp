@@ -84,7 +84,7 @@ void run_cubin(ByteSpan input) {
   std::set<const Function*> loaded;
   LinkAddress previous_end = 0;
   for (const Function& function : module.functions()) {
-    module.cubin().stack_uses(function);
+    attempt([&] { module.cubin().stack_uses(function); });
     require(previous_end <= function.code.low && !function.code.empty(), "functions are sorted");
     previous_end = function.code.high;
     if (module.is_loaded(function)) loaded.insert(&function);
