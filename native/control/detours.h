@@ -113,7 +113,8 @@ class Detours {
   std::vector<Site> in_order_of_need(const Warp& lender) const;
   detour::Stub::Way way_for(Site site, const detour::FunctionCode& code) const;
   /// Gives the entry its room.
-  detour::Stub place(Site site, Entry& entry, const detour::FunctionCode& code, const Warp& lender);
+  detour::Stub place(Site site, Entry& entry, const detour::FunctionCode& code,
+                     std::span<const StackUse> stack, const Warp& lender);
   detour::Stub::Placed link(Site site, const detour::Stub& stub);
   std::string describe(Site site, const Entry& entry) const;
 

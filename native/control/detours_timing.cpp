@@ -104,22 +104,22 @@ std::set<u64> Detours::stores_for(const Warp& warp) const {
   if (!here || here.module->origin().system) return {};
   const FunctionCode code(program_, here);
   std::set<u64> stores = Lender::stores(code);
+  const Breakpoints& breakpoints = workspace_.breakpoints;
   std::erase_if(stores, [&](u64 store) {
     // The driver would move the lender back onto a breakpoint there, as it returns to its store.
     const u64 before = store - kInstructionSize;
-    if (workspace_.breakpoints.has(before) || watches_.stores().contains({warp.id.device, before}))
+    if (breakpoints.has(before) || watches_.stores().contains({warp.id.device, before}))
       return true;
-    // The instruction after the lender's is written to, and then restored.
     const u64 next = store + kInstructionSize;
-    // The breakpoints of both are lifted. A warp that has been reported there could then hit again.
-    const Breakpoints& breakpoints = workspace_.breakpoints;
+    // Its breakpoint and the next are lifted, so a warp that was reported there could hit again.
     const auto is_spent = [&](u64 pc) {
       return breakpoints.has(pc) && breakpoints.was_reported(pc);
     };
     if (is_spent(store) || is_spent(next)) return true;
+    // The instruction after the lender's is written to, and then restored.
     if (watches_.stores().contains({warp.id.device, next})) return false;
     const sass::Instruction& in = code.at(next);
-    if (in.flow() == sass::Flow::kExit && workspace_.breakpoints.has(next)) return true;
+    if (in.flow() == sass::Flow::kExit && breakpoints.has(next)) return true;
     return entries_.contains({warp.id.device, next + kInstructionSize}) ||
            (in.flow() == sass::Flow::kBranch &&
             entries_.contains({warp.id.device, in.target(next)}));

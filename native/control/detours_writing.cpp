@@ -38,7 +38,8 @@ Stub::Way Detours::way_for(Site site, const FunctionCode& code) const {
   return by_trap ? Stub::Way::kByTrap : Stub::Way::kRound;
 }
 
-Stub Detours::place(Site site, Entry& entry, const FunctionCode& code, const Warp& lender) {
+Stub Detours::place(Site site, Entry& entry, const FunctionCode& code,
+                    std::span<const StackUse> stack, const Warp& lender) {
   const CodePlace place = place_of(site);
   detour::Question question;
   if (entry.lifted) {
@@ -70,7 +71,7 @@ Stub Detours::place(Site site, Entry& entry, const FunctionCode& code, const War
     throw Unavailable("the instruction before it cannot be moved");
   // A launch gets the larger of the default stack and its kernel's own need. The driver reads a
   // little beyond that, so it can only show that the program has lowered the default.
-  for (const StackUse use : place.module->cubin().stack_uses(*place.function)) {
+  for (const StackUse use : stack) {
     const u64 depth = use.here + stub.stack();
     if (depth > use.whole &&
         (depth > kDefaultStack || device_.presence({lender.id, lender.leader()}, Space::kLocal,
@@ -128,6 +129,7 @@ void Detours::install(const Warp& lender) {
   const CodePlace here = place_of({device, store});
   std::set<Site> planted = device_.breakpoints();
   std::map<const Function*, FunctionCode> codes;
+  std::map<const Function*, std::vector<StackUse>> stacks;
   std::map<Site, Stub> stubs;
   u64 count = 0;
   for (const Site& site : in_order_of_need(lender)) {
@@ -138,7 +140,9 @@ void Detours::install(const Warp& lender) {
     try {
       const CodePlace at = place_of(site);
       const FunctionCode& code = codes.try_emplace(at.function, program_, at).first->second;
-      stubs.emplace(site, place(site, entry, code, lender));
+      std::vector<StackUse>& stack = stacks[at.function];
+      if (stack.empty()) stack = at.module->cubin().stack_uses(*at.function);
+      stubs.emplace(site, place(site, entry, code, stack, lender));
       count += (entry.stub.high - entry.stub.low) / kInstructionSize;
     } catch (const Unavailable& reason) {
       entry.refusal = reason.what();

@@ -45,9 +45,11 @@ bool RunControl::plant(const std::set<u64>& extra) {
     detours_.check_memory();
   }
   std::set<LiveDevice::Site> sites = wanted_sites(extra);
-  if (sites != device_.breakpoints() || detours_.any_stale(sites)) hold();
-  // A store that loses its detour may need a breakpoint again.
-  for (; detours_.any_stale(sites); sites = wanted_sites(extra)) detours_.remove_stale(sites);
+  if (sites != device_.breakpoints() || detours_.any_stale(sites)) {
+    hold();
+    // A store that loses its detour may need a breakpoint again.
+    for (; detours_.any_stale(sites); sites = wanted_sites(extra)) detours_.remove_stale(sites);
+  }
   if (sites != device_.breakpoints()) {
     std::set<LiveDevice::Site> either = device_.breakpoints();
     either.insert(sites.begin(), sites.end());

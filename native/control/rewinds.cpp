@@ -1,15 +1,14 @@
 #include "control/rewinds.h"
 
 #include "detour/function_code.h"
+#include "query/rows.h"
 
 namespace cudaext {
 namespace {
 
 std::string describe(const CodePlace& place, u64 pc) {
-  const LineTable* lines = place.module->readable_lines();
-  const LineTable::Row* row = lines != nullptr ? lines->row_at(place.link) : nullptr;
-  if (row == nullptr) return hex(pc);
-  return hex(pc) + " (" + lines->files().at(row->file) + ":" + std::to_string(row->line) + ")";
+  const PlaceRow row = describe_place(place).value_or(PlaceRow{});
+  return row.file ? hex(pc) + " (" + *row.file + ":" + std::to_string(row.line) + ")" : hex(pc);
 }
 
 }  // namespace
@@ -34,8 +33,7 @@ void Rewinds::note(std::span<const Warp> warps) {
         "The CUDA driver seems to have moved threads back onto the breakpoint at " +
         describe(place, pc) +
         ", which they had jumped past. They will run that instruction, so this run's results may "
-        "be "
-        "wrong. Break on another line, and run again. A watchpoint without detours, and precise "
+        "be wrong. Break on another line, and run again. A watchpoint without detours, and precise "
         "faults, have a breakpoint at each store.");
   }
 }

@@ -205,11 +205,13 @@ bool Stepper::step_may_block(const Warp& warp, bool refused) const {
 bool Stepper::step(const Warp& warp) {
   const u32 gpu = warp.id.device;
   const u64 pc = warp.leader_pc();
+  const Flow flow = program_.flow(gpu, pc);
+  if (flow != Flow::kBranch && flow != Flow::kReturn) return device_.step({warp.id, warp.leader()});
   const std::set<LiveDevice::Site> planted = device_.breakpoints();
   std::set<LiveDevice::Site> safe = planted;
-  if (program_.flow(gpu, pc) == Flow::kBranch) {
+  if (flow == Flow::kBranch) {
     safe.erase({gpu, program_.instruction(gpu, pc)->target(pc) - kInstructionSize});
-  } else if (program_.flow(gpu, pc) == Flow::kReturn) {
+  } else {
     std::erase_if(safe, [&](const LiveDevice::Site& site) {
       const auto in = program_.instruction(site.first, site.second);
       return in && in->is_call();

@@ -6,7 +6,7 @@ import pytest
 from test_detours import ON_GPU, find
 from test_watchpoints import BUILDS, START, TRACE, line, write
 
-from harness import LINES, program
+from harness import DEBUG, LINES, program
 
 OPTIMISED = ("-g", *LINES)
 WRITERS = [256 * n + 5 for n in range(8)]
@@ -24,14 +24,14 @@ def hot(live, flags=OPTIMISED):
     return [program("hot_loop", flags), "900" if live.fake else "90000"]
 
 
-def threads(log, command="continue"):
-    places = re.findall(r"block \((\d+),0,0\), thread \((\d+),0,0\)", "".join(log.all(command)))
+def threads(log):
+    places = re.findall(r"block \((\d+),0,0\), thread \((\d+),0,0\)", "".join(log.all("continue")))
     return sorted(int(block) * 128 + int(thread) for block, thread in places)
 
 
 def test_a_condition_on_an_atomic_has_it_made_once(live):
     log = live.batch(
-        hot(live, ("-g", "-G")), "set cuda detours on", "tbreak hot", "run", *find("RED"),
+        hot(live, DEBUG), "set cuda detours on", "tbreak hot", "run", *find("RED"),
         "break *$found if blockIdx.x == 99",
         f"break hot_loop.cu:{line('// arithmetic', 'hot_loop.cu')} if n == due",
         *["continue"] * 8, "cuda why 2", "continue",
