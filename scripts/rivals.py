@@ -1,4 +1,4 @@
-"""Runs the same commands in cudaext and in cuda-gdb, for `bench` and `compare-values`."""
+"""Runs the same commands in cudaext and in cuda-gdb, for `bench` and the `compare` scripts."""
 
 import contextlib
 import importlib
