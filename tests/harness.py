@@ -123,6 +123,23 @@ class Transcript:
         return re.findall(r"^\$\d+ = (.*)$", self.text, re.MULTILINE)
 
 
+def end_at(place, stops=True, reads="0", internal=False):
+    """A command for a breakpoint that kills the program, waits for its end, and reads a value."""
+    script = f"""
+import contextlib, os, time
+class End(gdb.Breakpoint):
+    def stop(self):
+        os.kill(pid := min(gdb.inferiors(), key=lambda it: it.num).pid, 9)
+        while os.path.exists(f"/proc/{{pid}}/exe"):
+            time.sleep(0.01)
+        with contextlib.suppress(gdb.error):
+            gdb.parse_and_eval({reads!r}).fetch_lazy()
+        return {stops}
+End({place!r}, internal={internal})
+"""
+    return f"python exec({script!r})"
+
+
 def stack(text):
     """The (function, line) of each frame in a backtrace."""
     frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(.+?) \(.*?\)(?: at .*:(\d+))?$", text, re.MULTILINE)

@@ -107,6 +107,16 @@ bool has_unseen_interrupt(u32 pid) {
   return false;
 }
 
+bool has_ended(u32 pid) {
+  std::error_code gone;
+  for (std::filesystem::directory_iterator task("/proc/" + std::to_string(pid) + "/task", gone),
+       end;
+       !gone && task != end; task.increment(gone)) {
+    if (access((task->path() / "exe").c_str(), F_OK) == 0 || errno != ENOENT) return false;
+  }
+  return true;
+}
+
 bool is_traced(int pid) {
   std::ifstream status("/proc/" + std::to_string(pid) + "/status");
   int tracer = 0;

@@ -8,6 +8,9 @@ namespace cudaext {
 /// Whether the process has been sent Ctrl-C, and its debugger has yet to notice.
 bool has_unseen_interrupt(u32 pid);
 
+/// Whether all its threads have ended, although they may be yet to be collected.
+bool has_ended(u32 pid);
+
 bool is_traced(int pid);
 
 /// The whole floating-point state of a stopped thread that the calling thread traces.

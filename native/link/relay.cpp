@@ -1,7 +1,10 @@
 #include "link/relay.h"
 
+#include <sys/syscall.h>
+
 #include <cmath>
 #include <csignal>
+#include <fstream>
 
 #include "host/host_process.h"
 #include "symbols/host_abi.h"
@@ -19,6 +22,16 @@ constexpr auto kPatienceWithExit = 2s;
 constexpr double kPatienceWithDump = 40;
 
 std::string whole(double seconds) { return std::to_string(std::lround(seconds)) + " s"; }
+
+/// It does so in select, with no timeout. Its prompt and its other waits for a target use poll.
+bool gdb_counts_stops() {
+  std::ifstream call("/proc/self/syscall");  // The main thread's.
+  long number = -1;
+  std::array<u64, 5> arguments{};
+  call >> number >> std::hex;
+  for (u64& argument : arguments) call >> argument;
+  return call && (number == SYS_select || number == SYS_pselect6) && arguments.back() == 0;
+}
 
 }  // namespace
 
@@ -242,19 +255,23 @@ void Relay::check_health() {
   }
 }
 
-/// gdb 18 can shelve the exit of a process that dies as it stops all threads, and then waits for
-/// the GPU's for ever. After any stop, it reports that exit.
+/// If a process dies as gdb 18 stops all threads, gdb can wait for the stub for ever. It has either
+/// shelved the exit, which it reports after any stop, or is still counting stops.
 void Relay::check_program() {
   const auto now = Clock::now();
-  if (!stand_in_.stub.focus_runs() || program_ == 0 || kill(static_cast<pid_t>(program_), 0) == 0 ||
-      errno != ESRCH)
-    last_seen_program_ = now;
+  Stub& stub = stand_in_.stub;
+  if (now - last_seen_program_ < kGlance) return;
+  const bool overlooked =
+      program_ != 0 && !stand_in_.has_target() &&
+      (stub.focus_runs() ? kill(static_cast<pid_t>(program_), 0) != 0 && errno == ESRCH
+                         : stub.is_held() && gdb_counts_stops() && has_ended(program_));
+  if (!overlooked) last_seen_program_ = now;
   if (now - last_seen_program_ < kPatienceWithExit) return;
   last_seen_program_ = now;
   process_.reset();
   status_.pid = 0;
   take_over(Speaker::kStandIn);
-  stand_in_.stub.report_failure();
+  stub.focus_runs() ? stub.report_failure() : stub.report_idle();
 }
 
 void Relay::wait(int wake) {
@@ -266,7 +283,8 @@ void Relay::wait(int wake) {
                   static_cast<short>(channel.flush() ? POLLIN : POLLIN | POLLOUT)};
     deadline = std::min(deadline, Clock::now() + (packet_ || waiting_ ? kGlance : 500ms));
   }
-  if (stand_in_.stub.focus_runs()) deadline = std::min(deadline, Clock::now() + 500ms);
+  if (stand_in_.stub.focus_runs() || stand_in_.stub.is_held())
+    deadline = std::min(deadline, Clock::now() + 500ms);
   wait_for(sources, deadline, std::exchange(active_, false));
 }
 

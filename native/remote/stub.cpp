@@ -327,6 +327,13 @@ void Stub::report_failure() {
       !said.focus_has_run;  // The program is starting, and may be waiting for the driver.
 }
 
+bool Stub::is_held() const {
+  return said.threads[kFocusThread - 1] == Thread::kStopped && said.stops.empty() &&
+         workspace_.breakpoints.has(host::kServicePc);
+}
+
+void Stub::report_idle() { said.stops.emplace_back(0, "N"); }
+
 void Stub::queue_stop(i64 id, u32 signal, const char* reason) {
   // With a second stub, gdb 13 can ask the wrong one for the PC of a thread that has just stepped.
   const bool known = thread(id) != Thread::kAbsent && !said.present;

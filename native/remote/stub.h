@@ -36,11 +36,16 @@ class Stub {
   void announce();
   /// Stops the focus thread, if it runs, to say that GPU debugging has ended.
   void report_failure();
+  /// Tells gdb that there is no stop to wait for. If it is not waiting for one, it can abort later.
+  void report_idle();
   /// Ends a step that nothing is left to take. Until then gdb may hold all other threads.
   void abandon_step();
   void hang_up();
 
   bool focus_runs() const { return said.threads[kFocusThread - 1] == Thread::kRunning; }
+  /// Whether gdb has stopped the focus thread, but not gone on to its prompt, where it takes out
+  /// its breakpoints.
+  bool is_held() const;
   /// The cause of the focus thread's last stop, once.
   Stop::Cause take_cause();
   /// Whether gdb has been told of a breakpoint hit, and has kept that for its next resume.

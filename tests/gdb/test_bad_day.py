@@ -12,7 +12,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from harness import BROKEN, PROGRAMS, program, stack
+from harness import BROKEN, PROGRAMS, end_at, program, stack
 from leftovers import assert_nothing_left
 
 TICK = "[CUDA kernel tick"
@@ -113,6 +113,16 @@ def test_the_program_is_killed_while_the_gpu_is_stopped(live):
     assert_nothing_left(live)
 
 
+def test_a_gdb_at_its_prompt_is_not_taken_to_wait_for_a_program_that_has_ended(fake):
+    """With its breakpoints left in, it looks to the stub as if it were still stopping threads."""
+    log = fake.batch(
+        program("saxpy"), "set breakpoint always-inserted on", "tbreak saxpy.cu:17", "run",
+        KILL_HOST, "shell sleep 3", "continue", "continue", "run",
+    )  # fmt: skip
+    assert re.search("SIGKILL|No such process", log["continue"])
+    assert "y[5]=39828 err=0" in log
+
+
 #: Leaves gdb with a thread whose end it has not heard of, as `continue` with a fatal signal can.
 END_UNREPORTED = """
 import contextlib, os, time
@@ -169,26 +179,11 @@ def test_the_driver_fails_or_stalls_at_any_call(start_fake, trouble, call):
         assert_quits_cleanly(gdb, debugger)
 
 
-#: gdb learns of the host's end only as it stops it, and keeps that for the next resume.
-END_DURING_A_STOP = """
-import contextlib, os, time
-class End(gdb.Breakpoint):
-    def stop(self):
-        os.kill(min(gdb.inferiors(), key=lambda it: it.num).pid, 9)
-        while os.path.exists(f"/proc/{gdb.selected_inferior().pid}/exe"):
-            time.sleep(0.01)
-        with contextlib.suppress(gdb.error):
-            gdb.parse_and_eval("tile[0]").fetch_lazy()
-        return True
-End("saxpy")
-gdb.execute("set cuda driver-timeout 1")
-"""
-
-
 def test_the_program_ends_just_as_the_driver_fails(start_fake):
+    """gdb learns of the host's end only as it stops it, and keeps that for the next resume."""
     debugger = start_fake(stall="readSharedMemory:1")
-    (debugger.folder / "end.py").write_text(END_DURING_A_STOP)
-    log = debugger.batch(program("saxpy"), "source end.py", "run", "print 6 * 7", "continue")
+    commands = [end_at("saxpy", reads="tile[0]"), "set cuda driver-timeout 1", "run"]
+    log = debugger.batch(program("saxpy"), *commands, "print 6 * 7", "continue")
     assert "The program has ended" in log["run"]
     assert log.values() == ["42"]
     assert "terminated with signal SIGKILL" in log["continue"]
@@ -196,13 +191,8 @@ def test_the_program_ends_just_as_the_driver_fails(start_fake):
 
 @pytest.mark.parametrize("then", ["kill", "run"])
 def test_the_program_is_killed_as_gdb_takes_it_off_a_host_breakpoint(live, then):
-    (live.folder / "end.py").write_text(
-        "import os, time\nclass End(gdb.Breakpoint):\n    def stop(self):\n"
-        "        os.kill(pid := gdb.selected_inferior().pid, 9)\n"
-        "        while os.path.exists(f'/proc/{pid}/exe'):\n            time.sleep(0.01)\n"
-        "End('saxpy.cu:34')\n"
-    )
-    commands = ["tbreak saxpy.cu:31", "run", "source end.py", "continue", "delete", then]
+    end = end_at("saxpy.cu:34", stops=False)
+    commands = ["tbreak saxpy.cu:31", "run", end, "continue", "delete", then]
     log = live.batch(program("saxpy"), *commands, "python print(6 * 7)")
     assert "y[5]" not in log["continue"] and log[-1] == "42\n"
 

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import BROKEN, BUILD, TIMEOUT, cudaext, program
+from harness import BROKEN, BUILD, TIMEOUT, cudaext, end_at, program
 from leftovers import assert_nothing_left, engines_of, wait_until
 
 KILL_ENGINE = (
@@ -44,16 +44,6 @@ int main() {
 MAIN_THREAD = (
     "python [it.switch() for i in gdb.inferiors() for it in i.threads() if it.global_num == 1]"
 )
-END_DURING_A_RESCUE = """
-import os, time
-class End(gdb.Breakpoint):
-    def stop(self):
-        os.kill(pid := gdb.selected_inferior().pid, 9)
-        while os.path.exists(f"/proc/{pid}/exe"):
-            time.sleep(0.01)
-        return True
-End("cudbgApiAttach", internal=True)
-"""
 #: The real driver can crash the program when its client dies: docs/support.md.
 DRIVER_CRASH = re.compile(r"received signal SIGSEGV.*\n(.*\n)?.* from \S*/libcudadebugger\.so")
 BUSY_SCRIPT = """
@@ -170,9 +160,9 @@ def test_a_program_that_crashes_as_it_is_freed_does_not_go_on(fake):
 
 
 def test_a_program_that_ends_as_it_is_freed_is_gone(fake):
-    (fake.folder / "end.py").write_text(END_DURING_A_RESCUE)
+    end = end_at("cudbgApiAttach", internal=True)
     log = fake.batch(
-        program("saxpy"), "tbreak saxpy.cu:30", "run", "source end.py", KILL_ENGINE,
+        program("saxpy"), "tbreak saxpy.cu:30", "run", end, KILL_ENGINE,
         "shell sleep 0.1", "continue", "next", "tbreak saxpy", "run",
     )  # fmt: skip
     assert re.search("The program has ended meanwhile|terminated with signal", log["continue"])

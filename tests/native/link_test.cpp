@@ -1,5 +1,8 @@
 #include "link/link.h"
 
+#include <sys/select.h>
+#include <sys/timerfd.h>
+
 #include "debugged_program.h"
 #include "support/dump_file.h"
 #include "support/remote_client.h"
@@ -89,6 +92,40 @@ TEST_F(Apart, AGdbThatOverlooksTheProgramsEndIsGivenAStop) {
   EXPECT_THAT(gdb.receive(), HasSubstr("%Stop:T00thread:p7.2;"));
   EXPECT_EQ(link.status().pid, 0U);
   EXPECT_EQ(gdb.ask("qfThreadInfo"), "mp7.1,p7.2");
+}
+
+/// gdb has stopped the GPU's threads, and this thread then waits as gdb's would.
+class Held : public Apart {
+ protected:
+  void SetUp() override {
+    Apart::SetUp();
+    ASSERT_EQ(gdb.ask("Z0," + to_hex(host::kServicePc) + ",1"), "OK");
+    ASSERT_EQ(gdb.ask("vCont;t"), "OK");
+    ask<std::vector<ModuleRow>>(link, "modules");
+    while (gdb.ask("vStopped") != "OK") continue;
+  }
+  /// Waits in select until the stub speaks, or for longer than its patience.
+  bool hears_in_select(bool with_timeout) {
+    const Descriptor timer(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot create a timer");
+    const itimerspec limit{{}, {5, 0}};
+    timerfd_settime(timer.get(), 0, &limit, nullptr);
+    fd_set sources{};
+    FD_SET(timer.get(), &sources);
+    FD_SET(gdb.descriptor(), &sources);
+    timeval timeout{60, 0};
+    TEMP_FAILURE_RETRY(
+        select(FD_SETSIZE, &sources, nullptr, nullptr, with_timeout ? &timeout : nullptr));
+    return FD_ISSET(gdb.descriptor(), &sources);
+  }
+};
+
+TEST_F(Held, AGdbThatWaitsForStopsAfterTheProgramsEndIsToldThatNoneWillCome) {
+  EXPECT_FALSE(hears_in_select(false));
+  kill(static_cast<pid_t>(program->pid()), SIGKILL);
+  EXPECT_FALSE(hears_in_select(true));
+  ASSERT_TRUE(hears_in_select(false));
+  EXPECT_EQ(gdb.receive(), frame_packet("Stop:N", '%'));
+  EXPECT_EQ(gdb.ask("vStopped"), "OK");
 }
 
 TEST_F(Apart, OneThatIsSlowToStopIsStoodInForAndReturns) {

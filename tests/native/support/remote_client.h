@@ -22,6 +22,7 @@ class RemoteClient {
       throw_errno("cannot connect");
   }
 
+  int descriptor() const { return socket_.get(); }
   void send(std::string_view bytes) const { socket_.write(bytes_in(bytes)); }
   /// The next bytes to arrive; none if the other end has hung up.
   std::string receive() const {
