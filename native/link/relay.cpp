@@ -255,7 +255,7 @@ void Relay::check_health() {
   }
 }
 
-/// If a process dies as gdb 18 stops all threads, gdb can wait for the stub for ever. It has either
+/// If a process dies as gdb stops all threads, gdb can wait for the stub for ever. It has either
 /// shelved the exit, which it reports after any stop, or is still counting stops.
 void Relay::check_program() {
   const auto now = Clock::now();
