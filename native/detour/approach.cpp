@@ -15,11 +15,8 @@ Approach approach_to(const FunctionCode& code, u64 site) {
       const sass::Instruction& in = code.at(pc);
       const bool is_before = pc + kInstructionSize == to;
       if (in.flow() == Flow::kUnknown || (is_before && in.is_call())) return {};
-      const bool leaves =
-          in.unconditional() &&
-          (in.flow() == Flow::kBranch || in.flow() == Flow::kExit || in.flow() == Flow::kReturn);
       const bool leads =
-          (is_before && !leaves) || (in.flow() == Flow::kBranch && in.target(pc) == to);
+          (is_before && in.falls_through()) || (in.flow() == Flow::kBranch && in.target(pc) == to);
       if (!leads || !found.inside.insert(pc).second) continue;
       if (code.is_joined(pc + kInstructionSize)) {
         unsafe.push_back(pc);

@@ -97,8 +97,7 @@ u32 barriers_ahead(const Program& program, u32 device, const std::vector<u64>& p
       found |= barriers_named(program, device, at, *barrier);
     if (may_signal_mbarrier(*in)) found |= kAnyMbarrier;
     if (flow == Flow::kBranch || flow == Flow::kCall) todo.push_back(in->target(at));
-    const bool leaves = flow == Flow::kBranch || flow == Flow::kReturn || flow == Flow::kExit;
-    if (!leaves || !in->unconditional()) todo.push_back(at + kInstructionSize);
+    if (in->falls_through()) todo.push_back(at + kInstructionSize);
   }
   return found;
 }

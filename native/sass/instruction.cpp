@@ -65,6 +65,12 @@ bool Instruction::follows_guard() const {
   return bits(87, 4) == kTrue && plain;
 }
 
+bool Instruction::falls_through() const {
+  const Flow kind = flow();
+  const bool leaves = kind == Flow::kBranch || kind == Flow::kExit || kind == Flow::kReturn;
+  return !leaves || !unconditional();
+}
+
 u64 Instruction::target(u64 pc) const {
   const bool split = encoding_ != nullptr && encoding_->split_targets;
   const u64 words = split ? bits(34, 48) << 8 | destination() : bits(34, 48);

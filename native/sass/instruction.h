@@ -72,6 +72,8 @@ class Instruction {
   bool follows_guard() const;
   /// Whether it is taken by every lane that reaches it.
   bool unconditional() const { return !guarded() && follows_guard(); }
+  /// Whether a lane may go on to the next instruction, at once or after a call.
+  bool falls_through() const;
   /// Where a kBranch or kCall at `pc` leads.
   u64 target(u64 pc) const;
   std::optional<Access> memory_access() const;

@@ -120,10 +120,8 @@ void follow(std::span<const Instruction> code, const arch::DriverBank& bank,
       const Instruction& in = code[pc / kSize];
       visit(pc, known);
       known.execute(in);
-      const Flow flow = in.flow();
-      if (flow == Flow::kBranch) arrive(in.target(pc), known);
-      const bool leaves = flow == Flow::kBranch || flow == Flow::kExit || flow == Flow::kReturn;
-      if (leaves && in.unconditional()) break;
+      if (in.flow() == Flow::kBranch) arrive(in.target(pc), known);
+      if (!in.falls_through()) break;
       if (branches.last_to(pc += kSize)) {
         arrive(pc, known);
         break;
