@@ -86,35 +86,39 @@ class Seized {
   std::map<u32, Bytes> saved_;
 };
 
+/// `test` is given each thread's folder in /proc. A process that has gone has none.
+template <typename Test>
+bool any_thread(u32 pid, Test test) {
+  const std::string tasks = "/proc/" + std::to_string(pid) + "/task";
+  std::error_code gone;
+  for (std::filesystem::directory_iterator task(tasks, gone), end; !gone && task != end;
+       task.increment(gone)) {
+    if (test(task->path())) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool has_unseen_interrupt(u32 pid) {
-  const std::filesystem::path process = "/proc/" + std::to_string(pid);
-  std::ifstream status(process / "status");
+  std::ifstream status("/proc/" + std::to_string(pid) + "/status");
   for (std::string word; status >> word;) {
     u64 pending = 0;
     if (word == "ShdPnd:" && status >> std::hex >> pending && (pending >> (SIGINT - 1) & 1) != 0)
       return true;
   }
   // A traced thread that has taken a signal shows it in its last field, until that is collected.
-  std::error_code gone;
-  for (std::filesystem::directory_iterator task(process / "task", gone), end; !gone && task != end;
-       task.increment(gone)) {
+  return any_thread(pid, [](const std::filesystem::path& thread) {
     std::string line;
-    std::getline(std::ifstream(task->path() / "stat"), line);
-    if (line.ends_with(" " + std::to_string(SIGINT))) return true;
-  }
-  return false;
+    std::getline(std::ifstream(thread / "stat"), line);
+    return line.ends_with(" " + std::to_string(SIGINT));
+  });
 }
 
 bool has_ended(u32 pid) {
-  std::error_code gone;
-  for (std::filesystem::directory_iterator task("/proc/" + std::to_string(pid) + "/task", gone),
-       end;
-       !gone && task != end; task.increment(gone)) {
-    if (access((task->path() / "exe").c_str(), F_OK) == 0 || errno != ENOENT) return false;
-  }
-  return true;
+  return !any_thread(pid, [](const std::filesystem::path& thread) {
+    return access((thread / "exe").c_str(), F_OK) == 0 || errno != ENOENT;
+  });
 }
 
 bool is_traced(int pid) {

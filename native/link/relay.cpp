@@ -257,21 +257,27 @@ void Relay::check_health() {
 
 /// If a process dies as gdb stops all threads, gdb can wait for the stub for ever. It has either
 /// shelved the exit, which it reports after any stop, or is still counting stops.
+bool Relay::is_end_overlooked() const {
+  if (program_ == 0 || stand_in_.has_target()) return false;
+  if (stand_in_.stub.focus_runs())
+    return kill(static_cast<pid_t>(program_), 0) != 0 && errno == ESRCH;
+  return stand_in_.stub.is_held() && gdb_counts_stops() && has_ended(program_);
+}
+
 void Relay::check_program() {
   const auto now = Clock::now();
-  Stub& stub = stand_in_.stub;
   if (now - last_seen_program_ < kGlance) return;
-  const bool overlooked =
-      program_ != 0 && !stand_in_.has_target() &&
-      (stub.focus_runs() ? kill(static_cast<pid_t>(program_), 0) != 0 && errno == ESRCH
-                         : stub.is_held() && gdb_counts_stops() && has_ended(program_));
-  if (!overlooked) last_seen_program_ = now;
+  if (!is_end_overlooked()) last_seen_program_ = now;
   if (now - last_seen_program_ < kPatienceWithExit) return;
   last_seen_program_ = now;
   process_.reset();
   status_.pid = 0;
   take_over(Speaker::kStandIn);
-  stub.focus_runs() ? stub.report_failure() : stub.report_idle();
+  if (stand_in_.stub.focus_runs()) {
+    stand_in_.stub.report_failure();
+  } else {
+    stand_in_.stub.report_idle();
+  }
 }
 
 void Relay::wait(int wake) {

@@ -78,6 +78,7 @@ class Relay {
   void begin_wait();
   void check_patience();
   void check_health();
+  bool is_end_overlooked() const;
   void check_program();
   void publish_status();
 
