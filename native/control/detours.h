@@ -112,6 +112,7 @@ class Detours {
   bool prepare(Site site, Entry& entry);
   std::vector<Site> in_order_of_need(const Warp& lender) const;
   detour::Stub::Way way_for(Site site, const detour::FunctionCode& code) const;
+  Range take_room(const CodePlace& near, u64 size);
   /// Gives the entry its room.
   detour::Stub place(Site site, Entry& entry, const detour::FunctionCode& code,
                      std::span<const StackUse> stack, const Warp& lender);

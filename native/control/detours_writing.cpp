@@ -38,6 +38,23 @@ Stub::Way Detours::way_for(Site site, const FunctionCode& code) const {
   return by_trap ? Stub::Way::kByTrap : Stub::Way::kRound;
 }
 
+/// A function that finds none takes its own gap back from kernels that are not running. Taking any
+/// other would have two kernels write their stubs again at each launch.
+Range Detours::take_room(const CodePlace& near, u64 size) {
+  if (const std::optional<Range> found = room_.take(near, size)) return *found;
+  const Range gap = room_.gap_after(near);
+  remove_if([&](Site site, const Entry& entry) {
+    if (site.first != near.module->origin().device || !gap.contains(entry.stub.low)) return false;
+    const Function* owner = place_of(site).function;
+    const auto runs_it = [&](const Warp& warp) {
+      return program_.kernel_of(warp).function == owner;
+    };
+    return owner != nullptr && owner->kernel && std::ranges::none_of(device_.warps(), runs_it);
+  });
+  if (const std::optional<Range> found = room_.take(near, size)) return *found;
+  throw Unavailable("there is no room for more code");
+}
+
 Stub Detours::place(Site site, Entry& entry, const FunctionCode& code,
                     std::span<const StackUse> stack, const Warp& lender) {
   const CodePlace place = place_of(site);
@@ -78,7 +95,7 @@ Stub Detours::place(Site site, Entry& entry, const FunctionCode& code,
                                                    kTopOfStack - depth) != Presence::kPresent))
       throw Unavailable("its threads may have no stack to spare");
   }
-  entry.stub = room_.take(place, stub.size());
+  entry.stub = take_room(place, stub.size());
   entry.diverted = stub.diverted();
   entry.test = stub.test(entry.stub.low);
   entry.runs_next = stub.runs_next();

@@ -41,7 +41,13 @@ std::vector<u64> Room::gaps(const CodePlace& near) const {
   return own;
 }
 
-Range Room::take(const CodePlace& near, u64 size) {
+Range Room::gap_after(const CodePlace& near) const {
+  const u64 gap = gaps(near).at(0);
+  return {gap, gap + kGap};
+}
+
+std::optional<Range> Room::take(const CodePlace& near, u64 size) {
+  if (size > kGap) throw Unavailable("it is too long");
   const u32 device = near.module->origin().device;
   for (const u64 gap : gaps(near)) {
     // A stub that has been taken out can still have threads in it.
@@ -53,9 +59,9 @@ Range Room::take(const CodePlace& near, u64 size) {
       start = std::max(start, *last + kInstructionSize);
     if (start + size > gap + kGap) continue;
     used_[{device, start}] = start + size;
-    return {start, start + size};
+    return Range{start, start + size};
   }
-  throw Unavailable(size > kGap ? "it is too long" : "there is no room for more code");
+  return {};
 }
 
 }  // namespace cudaext::detour

@@ -10,8 +10,10 @@ class Room {
  public:
   Room(const Catalog& catalog, LiveDevice& device) : catalog_(catalog), device_(device) {}
 
-  /// After `near`, another function of its module, or one of the driver's. Throws Unavailable.
-  Range take(const CodePlace& near, u64 size);
+  /// After `near`, another function of its module, or one of the driver's. Nothing if they are
+  /// all full. Throws Unavailable if emptying them would not help.
+  std::optional<Range> take(const CodePlace& near, u64 size);
+  Range gap_after(const CodePlace& near) const;
   void release(u32 device, Range range) { used_.erase({device, range.low}); }
 
  private:

@@ -113,6 +113,27 @@ def test_a_kernel_whose_only_store_is_of_two_bytes(live):
     assert reads(live) < 6000
 
 
+def test_a_kernel_takes_its_room_back_from_one_that_has_ended(live):
+    log = live.batch(
+        [program("vectorised", ("-g", *LINES)), "narrow"],
+        "set environment CUDA_MODULE_LOADING EAGER", *START,
+        "cuda watch ((short*)values)+9000 1 if $new == 9000", *TRACE, "continue", "continue",
+    )  # fmt: skip
+    assert write(log[6])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
+    assert reads(live) < 6000
+
+
+def test_the_stores_that_gave_up_their_room_are_still_seen(live):
+    log = live.batch(
+        [program("vectorised", ("-g", *LINES)), "narrow", "again"],
+        "set environment CUDA_MODULE_LOADING EAGER", *START,
+        "cuda watch values+4000 1000 if $new > 0 && gridDim.x == 1 && threadIdx.x == 5",
+        *["continue"] * 9,
+    )  # fmt: skip
+    written = re.findall(r"GPU watchpoint 2: .*\[(\d+)\]", log.text)
+    assert written == [str(5 + 128 * k) for k in range(8)] and "err=0" in log[-1]
+
+
 @pytest.mark.parametrize("detours", ["auto", "off"])
 def test_only_stores_that_must_be_to_the_threads_own_stack_are_passed_over(live, detours):
     log = live.batch(

@@ -31,5 +31,6 @@ int main(int argc, char **) {
   ready();
   divide<<<count / 1024 + 1, 128>>>(values, count);
   if (argc > 1) narrow<<<64, 256>>>(reinterpret_cast<unsigned short *>(values));
+  if (argc > 2) divide<<<1, 128>>>(values + 4000, 1000);
   printf("err=%d\n", cudaDeviceSynchronize());
 }
