@@ -158,6 +158,22 @@ std::vector<Formula> terms(const Formula& truth, Op op) {
   return all;
 }
 
+std::optional<Factors> factors(Op op, const Formula& one, const Formula& other) {
+  const Formula none = constant(op == kBitAnd ? 1 : 0);
+  Factors found{none, none, none};
+  std::vector<Formula> others = terms(other, op);
+  bool any = false;
+  for (const Formula& term : terms(one, op)) {
+    const auto matches = [&](const Formula& it) { return same(term, it); };
+    const bool shared = term->kind != Node::kConstant && std::erase_if(others, matches) != 0;
+    Formula& chain = shared ? found.common : found.one;
+    chain = operate(op, chain, term);
+    any |= shared;
+  }
+  for (const Formula& term : others) found.other = operate(op, found.other, term);
+  return any ? std::optional(found) : std::nullopt;
+}
+
 bool same(const Formula& one, const Formula& other) {
   if (one == other || !one || !other) return one == other;
   return std::tie(one->kind, one->value, one->size, one->op) ==

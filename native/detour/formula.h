@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "view/agent_ops.h"
@@ -57,6 +58,12 @@ bool is_truth(const Formula& formula);
 bool is_narrow(const Formula& formula);
 /// The operands of a chain of `op` on truths.
 std::vector<Formula> terms(const Formula& truth, agent::Op op);
+/// Two chains of `op`, as the terms that they share and the rest of each.
+struct Factors {
+  Formula common, one, other;
+};
+/// Nothing if they share none.
+std::optional<Factors> factors(agent::Op op, const Formula& one, const Formula& other);
 bool same(const Formula& one, const Formula& other);
 void each_node(const Formula& formula, const std::function<void(const Node&)>& visit);
 

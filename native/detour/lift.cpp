@@ -51,24 +51,10 @@ class Lifter {
   }
 
   /// Both arms of a branch run on into the rest of the condition, which a stub needs only once.
-  Formula factored(Op op, const Formula& test, const Formula& yes, const Formula& no) {
-    Formula common = constant(op == kBitAnd ? 1 : 0), only_yes = common, only_no = common;
-    std::vector<Formula> others = terms(no, op);
-    bool any = false;
-    for (const Formula& term : terms(yes, op)) {
-      const auto matches = [&](const Formula& other) { return same(term, other); };
-      const bool shared = term->kind != Node::kConstant && std::erase_if(others, matches) != 0;
-      Formula& chain = shared ? common : only_yes;
-      chain = operate(op, chain, term);
-      any |= shared;
-    }
-    for (const Formula& term : others) only_no = operate(op, only_no, term);
-    return any ? truth(operate(op, either(test, only_yes, only_no), common), true) : nullptr;
-  }
-
   Formula either(const Formula& test, const Formula& yes, const Formula& no) {
     for (const Op op : {kBitOr, kBitAnd}) {
-      if (Formula shorter = factored(op, test, yes, no)) return shorter;
+      if (const std::optional<Factors> parts = factors(op, yes, no))
+        return truth(operate(op, either(test, parts->one, parts->other), parts->common), true);
     }
     const Formula holds = truth(test, true), fails = truth(test, false);
     if (is_constant(yes, 1)) return operate(kBitOr, holds, no);

@@ -57,6 +57,13 @@ std::vector<Formula> new_values(const Access& access, const Watch& watch) {
   return all;
 }
 
+/// The terms on coordinates are the same for each element of a vector, and are needed only once.
+Formula either(const Formula& one, const Formula& other) {
+  const std::optional<Factors> parts = factors(kBitAnd, one, other);
+  return parts ? operate(kBitAnd, parts->common, operate(kBitOr, parts->one, parts->other))
+               : operate(kBitOr, one, other);
+}
+
 }  // namespace
 
 Question may_hit(const sass::Instruction& in, const CodePlace& place,
@@ -67,7 +74,7 @@ Question may_hit(const sass::Instruction& in, const CodePlace& place,
     if (!watch.concerns(access)) continue;
     Formula holds = constant(watch.filter.empty() ? 1 : 0);
     for (const Formula& value : new_values(access, watch))
-      holds = operate(kBitOr, holds, lift({&watch.filter, 1}, place, {false, value}).may_hold);
+      holds = either(holds, lift({&watch.filter, 1}, place, {false, value}).may_hold);
     any = operate(kBitOr, any, operate(kBitAnd, in_range(access, watch), may_be(holds, true)));
   }
   return {may_be(any, true), {in.guard(), in.guard_negated()}, {}};
