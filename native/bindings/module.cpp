@@ -33,6 +33,7 @@ PYBIND11_MODULE(_native, module) {
 
   module.attr("FOCUS_THREAD") = Stub::kFocusThread;
   module.attr("INVENTED_ADDRESSES") = host::kInvented;
+  module.attr("BUILTINS") = host::kBuiltins;
   module.attr("OLD_VALUE") = host::kOldValue;
   module.attr("NEW_VALUE") = host::kNewValue;
   module.attr("WINDOW_SIZE") = host::kWindowSize;

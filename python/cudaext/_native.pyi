@@ -14,6 +14,7 @@ FOCUS_THREAD: int
 #: Addresses from here up are made up for gdb: register variables, parameters, built-ins.
 INVENTED_ADDRESSES: int
 #: Where a watchpoint's filter finds the element before and after a write.
+BUILTINS: int
 OLD_VALUE: int
 NEW_VALUE: int
 #: Of the generic addresses of a thread's local memory, and of a block's shared memory.

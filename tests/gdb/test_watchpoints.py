@@ -113,6 +113,29 @@ def test_a_kernel_whose_only_store_is_of_two_bytes(live):
     assert reads(live) < 6000
 
 
+@pytest.mark.parametrize("detours", ["auto", "off"])
+def test_coordinates_are_the_writers_whatever_the_host_has_given_those_names(live, detours):
+    wanted = {"gridDim": "234", "blockDim": "865", "blockIdx": "123", "threadIdx": "754"}
+    terms = [f"{it}.{axis} == {wanted[it][n]}" for it in wanted for n, axis in enumerate("xyz")]
+    log = live.batch(
+        program("axes"), f"set cuda detours {detours}",
+        f"break axes.cu:{line('// launch', 'axes.cu')}", "run",
+        "cuda watch cells count if " + " && ".join(terms), "continue", "continue",
+    )  # fmt: skip
+    assert "cells[5759]" in log[4] and "block (1,2,3), thread (7,5,4)" in log[4]
+    assert "err=0" in log[-1]
+
+
+def test_coordinates_are_tested_on_the_gpu_and_once_for_a_whole_vector(live):
+    log = live.batch(
+        [program("vectorised", ("-g", *LINES)), "narrow"], *START,
+        "cuda watch ((short*)values)+0 count if blockIdx.x == 35 && threadIdx.x == 40",
+        *TRACE, "continue", "continue",
+    )  # fmt: skip
+    assert write(log[5])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
+    assert reads(live) < 6000
+
+
 def test_a_kernel_takes_its_room_back_from_one_that_has_ended(live):
     log = live.batch(
         [program("vectorised", ("-g", *LINES)), "narrow"],
