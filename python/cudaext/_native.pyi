@@ -13,8 +13,9 @@ _Run: TypeAlias = tuple[int, int, int, int, int, bytes | None]
 FOCUS_THREAD: int
 #: Addresses from here up are made up for gdb: register variables, parameters, built-ins.
 INVENTED_ADDRESSES: int
-#: Where a watchpoint's filter finds the element before and after a write.
+#: Where bytecode finds threadIdx and its kin, 16 bytes apart.
 BUILTINS: int
+#: Where a watchpoint's filter finds the element before and after a write.
 OLD_VALUE: int
 NEW_VALUE: int
 #: Of the generic addresses of a thread's local memory, and of a block's shared memory.
