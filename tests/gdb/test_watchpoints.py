@@ -14,6 +14,7 @@ from random_conditions import random_conditions
 BUILDS = pytest.mark.parametrize("flags", [DEBUG, ("-g", *LINES)], ids=["debug", "optimised"])
 START = ("break ready", "run")
 TRACE = ("set cuda debug-file trace", "set debug cuda on")
+EAGER = "set environment CUDA_MODULE_LOADING EAGER"
 
 
 def line(mark, name="writers.cu"):
@@ -103,14 +104,17 @@ def test_a_vectorised_kernels_whole_blocks_are_not_judged_lane_by_lane(live):
     assert "err=0" in log[-1]
 
 
-def test_a_kernel_whose_only_store_is_of_two_bytes(live):
+def check_narrow_store_is_caught_by_a_stub(live, words, *settings):
     log = live.batch(
-        [program("vectorised", ("-g", *LINES)), "narrow"], *START,
-        "cuda watch ((short*)values)+9000 1 if $new == 9000 && blockDim.x == 256",
-        *TRACE, "continue", "continue",
+        [program("vectorised", ("-g", *LINES)), "narrow"], *settings, *START,
+        f"cuda watch ((short*)values)+{words}", *TRACE, "continue", "continue",
     )  # fmt: skip
-    assert write(log[5])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
+    assert write(log[-2])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
     assert reads(live) < 6000
+
+
+def test_a_kernel_whose_only_store_is_of_two_bytes(live):
+    check_narrow_store_is_caught_by_a_stub(live, "9000 1 if $new == 9000 && blockDim.x == 256")
 
 
 @pytest.mark.parametrize("detours", ["auto", "off"])
@@ -127,29 +131,16 @@ def test_coordinates_are_the_writers_whatever_the_host_has_given_those_names(liv
 
 
 def test_coordinates_are_tested_on_the_gpu_and_once_for_a_whole_vector(live):
-    log = live.batch(
-        [program("vectorised", ("-g", *LINES)), "narrow"], *START,
-        "cuda watch ((short*)values)+0 count if blockIdx.x == 35 && threadIdx.x == 40",
-        *TRACE, "continue", "continue",
-    )  # fmt: skip
-    assert write(log[5])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
-    assert reads(live) < 6000
+    check_narrow_store_is_caught_by_a_stub(live, "0 count if blockIdx.x == 35 && threadIdx.x == 40")
 
 
 def test_a_kernel_takes_its_room_back_from_one_that_has_ended(live):
-    log = live.batch(
-        [program("vectorised", ("-g", *LINES)), "narrow"],
-        "set environment CUDA_MODULE_LOADING EAGER", *START,
-        "cuda watch ((short*)values)+9000 1 if $new == 9000", *TRACE, "continue", "continue",
-    )  # fmt: skip
-    assert write(log[6])[1:] == ("9000", "narrow", 35, 40) and "err=0" in log[-1]
-    assert reads(live) < 6000
+    check_narrow_store_is_caught_by_a_stub(live, "9000 1 if $new == 9000", EAGER)
 
 
 def test_the_stores_that_gave_up_their_room_are_still_seen(live):
     log = live.batch(
-        [program("vectorised", ("-g", *LINES)), "narrow", "again"],
-        "set environment CUDA_MODULE_LOADING EAGER", *START,
+        [program("vectorised", ("-g", *LINES)), "narrow", "again"], EAGER, *START,
         "cuda watch values+4000 1000 if $new > 0 && gridDim.x == 1 && threadIdx.x == 5",
         *["continue"] * 9,
     )  # fmt: skip
