@@ -71,6 +71,13 @@ Formula unary_node(Op op, const Formula& a) {
                                                                                : unknown();
 }
 
+bool same(const Formula& one, const Formula& other) {
+  if (one == other || !one || !other) return one == other;
+  return std::tie(one->kind, one->value, one->size, one->op) ==
+             std::tie(other->kind, other->value, other->size, other->op) &&
+         same(one->a, other->a) && same(one->b, other->b);
+}
+
 }  // namespace
 
 Formula constant(u64 value) { return node({Node::kConstant, value}); }
@@ -172,13 +179,6 @@ std::optional<Factors> factors(Op op, const Formula& one, const Formula& other) 
   }
   for (const Formula& term : others) found.other = operate(op, found.other, term);
   return any ? std::optional(found) : std::nullopt;
-}
-
-bool same(const Formula& one, const Formula& other) {
-  if (one == other || !one || !other) return one == other;
-  return std::tie(one->kind, one->value, one->size, one->op) ==
-             std::tie(other->kind, other->value, other->size, other->op) &&
-         same(one->a, other->a) && same(one->b, other->b);
 }
 
 void each_node(const Formula& formula, const std::function<void(const Node&)>& visit) {

@@ -64,7 +64,6 @@ struct Factors {
 };
 /// Nothing if they share none.
 std::optional<Factors> factors(agent::Op op, const Formula& one, const Formula& other);
-bool same(const Formula& one, const Formula& other);
 void each_node(const Formula& formula, const std::function<void(const Node&)>& visit);
 
 }  // namespace cudaext::detour
