@@ -2,6 +2,7 @@
 #include "host/host_library.h"
 #include "host/host_process.h"
 #include "remote/stub.h"
+#include "symbols/dwarf_reader.h"
 #include "symbols/host_abi.h"
 #include "symbols/names.h"
 #include "symbols/translate.h"
@@ -51,6 +52,7 @@ PYBIND11_MODULE(_native, module) {
              [](const std::string& linkage_name) { return qualify(linkage_name).joined(); });
   module.def("exported_symbols", exported_symbols);
   module.def("embeds_gpu_code", embeds_gpu_code);
+  module.def("load_libdwarf", load_libdwarf);
   module.def("read_vector_registers", read_vector_registers);
   module.def("write_vector_registers", write_vector_registers);
   module.def("signal_thread", [](int pid, int thread, int signal) { tgkill(pid, thread, signal); });

@@ -135,9 +135,11 @@ std::string Publisher::publish(const Catalog& catalog, u32 id, const std::string
   try {
     symbols = translate(module, functions, {std::move(sources), interest_.labels});
   } catch (const FormatError& error) {
+    const bool sound = dynamic_cast<const NoLibdwarf*>(&error) != nullptr;
     complaint = "The debug information of GPU module " + std::to_string(id) +
                 " cannot be translated: " + error.what() +
-                ". Its functions have names but no lines or variables; try rebuilding it.";
+                ". Its functions have names but no lines or variables; " +
+                (sound ? "install libdwarf, and restart gdb." : "try rebuilding it.");
     symbols = translate_names(module, functions);
   }
   try {
@@ -149,6 +151,7 @@ std::string Publisher::publish(const Catalog& catalog, u32 id, const std::string
   }
   state.shown.merge(functions);
   state.files.push_back(path);
+  if (complaint == std::exchange(state.complaint, complaint)) return {};
   return complaint;
 }
 

@@ -34,7 +34,7 @@ class Publisher {
     std::vector<std::string> sources;
   };
   std::vector<Pending> pending(const Catalog& catalog);
-  /// Writes the module's next symbol file. Returns a complaint if that has names alone.
+  /// Writes the module's next symbol file. Returns a complaint, once, if that has names alone.
   std::string publish(const Catalog& catalog, u32 module, const std::string& path,
                       std::map<std::string, std::string> sources);
   /// Makes pending again the modules whose files could not be written.
@@ -49,6 +49,7 @@ class Publisher {
     bool wanted = false;
     std::set<const Function*> shown;
     std::vector<std::string> files;
+    std::string complaint;
     size_t sections_seen = 0;
     bool pending = false;
   };

@@ -17,7 +17,7 @@ void* find_in_libdwarf(const char* name) {
       dlopen(CUDAEXT_LIBDWARF,
              RTLD_NOW | (dlsym(RTLD_DEFAULT, "dwarf_tag") != nullptr ? RTLD_DEEPBIND : 0));
   void* function = library != nullptr ? dlsym(library, name) : nullptr;
-  if (function == nullptr) throw FormatError(CUDAEXT_LIBDWARF " is missing; install libdwarf");
+  if (function == nullptr) throw NoLibdwarf(CUDAEXT_LIBDWARF " cannot be loaded");
   return function;
 }
 #define LIBDWARF(name)                                                                         \
@@ -254,6 +254,11 @@ class Walker {
 };
 
 }  // namespace
+
+std::string load_libdwarf() {
+  find_in_libdwarf("dwarf_tag");
+  return CUDAEXT_LIBDWARF;
+}
 
 DebugInfo::DebugInfo(const Cubin& cubin) : units_(Walker(cubin).read_units()) {
   for (const Die& unit : units_) index(unit);

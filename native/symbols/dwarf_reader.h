@@ -8,6 +8,15 @@
 
 namespace cudaext {
 
+/// No module's debug information can be read, however sound it is.
+class NoLibdwarf : public FormatError {
+ public:
+  using FormatError::FormatError;
+};
+
+/// Loads libdwarf, and returns its path. Throws NoLibdwarf.
+std::string load_libdwarf();
+
 /// A cubin's `.debug_info`, read whole through libdwarf. Code addresses are link addresses.
 class DebugInfo {
  public:

@@ -1,6 +1,7 @@
 """`cuda doctor`."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -19,7 +20,7 @@ def test_a_good_set_up_passes_before_and_during_a_run(live):
     for report in (log[0], log[3]):
         found = verdicts(report)
         assert found.pop("ptrace") in ("ok", "warning")
-        subjects = "gdb,Python,module,driver,libcudadebugger,debugger API,devices,program"
+        subjects = "gdb,Python,module,libdwarf,driver,libcudadebugger,debugger API,devices,program"
         assert found == dict.fromkeys(subjects.split(","), "ok")
     assert "CUDA kernel saxpy" in log["run"]
     assert log.status == 0
@@ -38,6 +39,18 @@ def test_a_bad_driver_fails_a_batch_run_with_a_remedy(start_fake, settings, subj
     assert verdicts(log.text)[subject] == "FAILED"
     assert remedy in log
     assert log.status == 1
+
+
+def test_without_libdwarf_it_fails_and_a_run_names_the_cause_once(fake, monkeypatch):
+    library = re.search(r"ok +libdwarf +(.*)", fake.batch(None, "cuda doctor").text)[1]
+    hide = ["unshare", "-m", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"', library]
+    if subprocess.run([*hide, "true"]).returncode:
+        pytest.skip("this user cannot make a mount namespace")
+    usual = fake.command_line
+    monkeypatch.setattr(fake, "command_line", lambda *options: [*hide, *usual(*options)])
+    log = fake.batch(program("writers"), "cuda break-launch all", "run", "continue", "cuda doctor")
+    assert log.text.count("install libdwarf") == 1 and "rebuilding" not in log
+    assert verdicts(log[-1])["libdwarf"] == "FAILED" and log.status == 1
 
 
 def test_a_withheld_device_is_a_warning(start_fake):

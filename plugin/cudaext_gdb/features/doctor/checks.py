@@ -48,6 +48,14 @@ def _session_findings(session: GpuSession) -> trial.Findings | None:
     }
 
 
+def _libdwarf() -> Check:
+    try:
+        return Check("ok", "libdwarf", _native.load_libdwarf())
+    except _native.Error as error:
+        remedy = "Install libdwarf at that path, or build cudaext on this machine. Restart gdb."
+        return Check("FAILED", "libdwarf", str(error), remedy)
+
+
 def _ptrace(findings: trial.Findings) -> Check:
     if not findings.get("traced"):
         return Check(
@@ -161,6 +169,7 @@ def _checks(session: GpuSession) -> Iterator[Check]:
     yield Check("ok", "gdb", gdb.VERSION)
     yield Check("ok", "Python", platform.python_version())
     yield Check("ok", "module", _native.__file__)
+    yield _libdwarf()
     findings = _session_findings(session) or trial.attempt(session)
     yield _ptrace(findings)
     yield from _driver(findings)
