@@ -123,15 +123,25 @@ class Transcript:
         return re.findall(r"^\$\d+ = (.*)$", self.text, re.MULTILINE)
 
 
+#: Python for gdb. It waits for every thread, since the last can outlive the main one by as long as
+#: it takes to free the memory. docs/support.md says what gdb can do in between.
+END_PROGRAM = """
+import contextlib, os, pathlib, time
+def end_program():
+    os.kill(pid := min(gdb.inferiors(), key=lambda it: it.num).pid, 9)
+    for stat in list(pathlib.Path(f"/proc/{pid}/task").glob("*/stat")):
+        with contextlib.suppress(OSError):
+            while stat.read_text().rpartition(") ")[2][0] not in "ZX":
+                time.sleep(0.01)
+"""
+
+
 def end_at(place, stops=True, reads="0", internal=False):
     """A command for a breakpoint that kills the program, waits for its end, and reads a value."""
-    script = f"""
-import contextlib, os, time
+    script = f"""{END_PROGRAM}
 class End(gdb.Breakpoint):
     def stop(self):
-        os.kill(pid := min(gdb.inferiors(), key=lambda it: it.num).pid, 9)
-        while os.path.exists(f"/proc/{{pid}}/exe"):
-            time.sleep(0.01)
+        end_program()
         with contextlib.suppress(gdb.error):
             gdb.parse_and_eval({reads!r}).fetch_lazy()
         return {stops}

@@ -12,7 +12,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from harness import BROKEN, PROGRAMS, end_at, program, stack
+from harness import BROKEN, END_PROGRAM, PROGRAMS, end_at, program, stack
 from leftovers import assert_nothing_left
 
 TICK = "[CUDA kernel tick"
@@ -124,12 +124,8 @@ def test_a_gdb_at_its_prompt_is_not_taken_to_wait_for_a_program_that_has_ended(f
 
 
 #: Leaves gdb with a thread whose end it has not heard of, as `continue` with a fatal signal can.
-END_UNREPORTED = """
-import contextlib, os, time
-pid = gdb.selected_inferior().pid
-os.kill(pid, 9)
-while os.path.exists(f"/proc/{pid}/exe"):
-    time.sleep(0.01)
+END_UNREPORTED = f"""{END_PROGRAM}
+end_program()
 with contextlib.suppress(gdb.error):
     gdb.execute("maint flush register-cache")
 """
