@@ -20,7 +20,7 @@ struct Encoding {
   bool split_targets = false;
   /// A shared-memory address can scale its register.
   bool scaled_shared = false;
-  /// The uniform register beside a 64-bit address is a memory descriptor, not an addend.
+  /// The uniform register beside a 64-bit address can be a memory descriptor, and not an addend.
   bool descriptors = false;
   /// Atomic operations on floats have opcodes of their own, and their own table of sizes.
   bool float_atomic_opcodes = false;

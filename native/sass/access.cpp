@@ -78,10 +78,13 @@ bool has_wide_base(const Instruction& in, const Shape& shape) {
   return in.bit(shape.kind == Access::kAtomic && shape.has_result ? 70 : 90);
 }
 
-/// Whether that uniform register is a memory descriptor, and no part of the address.
+/// Whether that uniform register is a memory descriptor, and no part of the address. nvcc makes it
+/// so, but cuBLAS has kernels in which it is not.
 bool has_descriptor(const Instruction& in, const Shape& shape) {
   if (has_short_offset(in, shape)) return in.bit(shape.width == kFloatAtomic ? 90 : 76);
-  return in.encoding()->descriptors && has_wide_base(in, shape);
+  if (!in.encoding()->descriptors || !has_wide_base(in, shape)) return false;
+  if (shape.kind != Access::kAtomic) return in.bit(76);
+  return in.bit(in.encoding()->uniform_bits == 8 ? 81 : 71);
 }
 
 i64 offset_of(const Instruction& in, const Shape& shape) {

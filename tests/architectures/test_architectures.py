@@ -1,11 +1,12 @@
 """The decoder, relocations, lines and inlined calls, against nvdisasm, for every architecture."""
 
+import re
 import subprocess
 
 import pytest
-from listing import compare
+from listing import Listing, compare
 
-from harness import DEBUG, LINES, PROGRAMS, cached, tool
+from harness import DEBUG, LINES, PROGRAMS, cached, nvdisasm, tool
 
 ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 #: Each has the encoding of one of those, and is checked on `accesses.cu` alone.
@@ -44,3 +45,27 @@ def test_every_instruction_agrees_with_nvdisasm(architecture, flags, record_prop
     record_property("instructions", total)
     assert total > 1000
     assert not problems, "\n".join([f"{len(problems)} differences", *problems[:20]])
+
+
+def descriptor_bit(architecture, text):
+    if re.search(r"\b(LD|ST)G?\.", text):
+        return 76
+    if architecture < 100:
+        return 71
+    return 81 if "RED" in text else 90 if re.search(r"\.B?F\d\d", text) else 76
+
+
+@pytest.mark.parametrize("architecture", (80, 90, 100, 120))
+def test_a_uniform_register_that_is_added_to_an_address(architecture, tmp_path):
+    """cuBLAS has such accesses. nvcc makes none, so they are made from those with a descriptor."""
+    original = cubin(PROGRAMS / "accesses.cu", architecture, LINES)
+    code = subprocess.check_output([nvdisasm(), "-c", "-hex", original], text=True)
+    image = original.read_bytes()
+    for text, low, high in re.findall(r"\*/(.*\[R\d+\.64.*);\s+/\* (\w+) \*/\s+/\* (\w+)", code):
+        word = int(high, 16) << 64 | int(low, 16)
+        changed = word & ~(1 << descriptor_bit(architecture, text))
+        image = image.replace(word.to_bytes(16, "little"), changed.to_bytes(16, "little"))
+    (added := tmp_path / "added.cubin").write_bytes(image)
+    texts = [text for text, _ in Listing(added).code.values() if ".64+UR" in text]
+    assert all(any(name in text for text in texts) for name in ("LDG", "STG", "ATOMG", "RED"))
+    assert compare(added)[1] == []

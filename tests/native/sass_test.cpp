@@ -107,6 +107,7 @@ TEST(Sass, DecodesTheAddressOfEachKindOfAccess) {
            {90, 0x0000000404047980, 0x00321e000c101500, "load generic 2 R4.64 -> R4"},
            {90, 0x0000000a08007985, 0x0033de000c101904, "store generic 4 R8.64"},
            {90, 0x0001000702007986, 0x000fe2000c101904, "store global 4 R2.64+0x100"},
+           {90, 0x0000000414000986, 0x0003e2000c100d04, "store global 16 R20.64+UR4"},
            {90, 0x00009c1701007387, 0x000fe80000100800, "store local 4 R1+0x9c"},
            {90, 0x0000900001147983, 0x000ea20000100800, "load local 4 R1+0x90 -> R20"},
            {90, 0x0000000404057984, 0x000e220008000800, "load shared 4 R4+UR4 -> R5"},
