@@ -127,6 +127,16 @@ void Detours::remove_ahead_of(const Warp& warp) {
   });
 }
 
+bool Detours::may_break_at(Site site) const {
+  const Function* restored = restored_with(site);
+  return std::ranges::none_of(entries_, [&](const auto& it) {
+    const auto& [other, entry] = it;
+    return entry.installed() && other.first == site.first &&
+           (entry.diverted.contains(site.second) ||
+            (restored != nullptr && place_of(other).function == restored));
+  });
+}
+
 void Detours::remove_beside(const Warp& lender) {
   const Function* own = place_of({lender.id.device, lender.leader_pc()}).function;
   remove_if([&](Site site, const Entry&) { return place_of(site).function == own; });

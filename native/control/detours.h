@@ -45,6 +45,8 @@ class Detours {
   void remove_all();
   /// A step must be able to halt anywhere, so this removes those that the warp could meet.
   void remove_ahead_of(const Warp& warp);
+  /// Whether a breakpoint can come and go there, and leave them all in place.
+  bool may_break_at(Site site) const;
   /// A lender's own code must be as the driver knows it.
   void remove_beside(const Warp& lender);
 

@@ -271,6 +271,7 @@ void RunControl::tick_running() {
   if (!search.finished || !pass_stores()) return;
   detours_.guard_approaches();
   plant(free_run_stops_);
+  if (!leave_atomics()) return;
   release();
   ran_free_ = true;
   next_fault_check_ =

@@ -88,8 +88,11 @@ class RunControl {
   std::optional<Warp> bring_to_store(Warp lender);
   void arm_watches();
   Stepper::Progress advance();
-  void take_in_write(const Warp& warp);
+  void take_in_move(const Warp& warp);
   bool pass_stores();
+  std::set<u64> way_past(const Warp& warp, u64 atomic);
+  void take_past(const std::vector<Warp>& warps, u64 atomic, const std::set<u64>& stops);
+  bool leave_atomics();
   void stop_at_write();
   u64 shown_place(const Write& write) const;
   void show_write(Stop& stop);
@@ -124,6 +127,7 @@ class RunControl {
   std::optional<Fault> fault_;
   bool examined_ = false;  ///< This suspension has been searched for a fault.
   std::set<LiveDevice::Site> refused_;
+  std::set<WarpId> immovable_;  ///< The driver would not take them past their atomics.
   Clock::time_point next_fault_check_;
 
   /// The lane that the user last looked at, which gdb's own breakpoints are for.

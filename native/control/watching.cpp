@@ -15,7 +15,7 @@ void RunControl::arm_watches() {
   watches_.arm();
 }
 
-void RunControl::take_in_write(const Warp& warp) {
+void RunControl::take_in_move(const Warp& warp) {
   breakpoints_.park(warp);
   store_checks_.note({&warp, 1});
   if (warp.exception != 0) fault_ = find_fault(program_, [](const Warp&) { return true; });
@@ -34,7 +34,7 @@ Stepper::Progress RunControl::advance() {
   }
   for (const Warp& warp : movers) {
     if (const std::optional<Warp> after = watches_.pass(warp))
-      return take_in_write(*after), stepper_->record(*after);
+      return take_in_move(*after), stepper_->record(*after);
   }
   const Stepper::Progress progress = stepper_->advance();
   take_in_step();
@@ -45,7 +45,7 @@ Stepper::Progress RunControl::advance() {
 bool RunControl::pass_stores() {
   const auto pause = Clock::now() + kLongestTick;
   while (!watches_.all_passed()) {
-    if (const std::optional<Warp> after = watches_.pass_next()) return take_in_write(*after), false;
+    if (const std::optional<Warp> after = watches_.pass_next()) return take_in_move(*after), false;
     if (watches_.has_write() || Clock::now() > pause) return false;
   }
   return true;

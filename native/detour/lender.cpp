@@ -37,8 +37,10 @@ std::set<u64> Lender::stores(const FunctionCode& code) {
     const sass::Instruction& in = code.at(pc);
     const std::optional<sass::Access> access = in.memory_access();
     if (!access || access->kind != sass::Access::kStore || !access->wide_base || access->uniform ||
-        !in.bit(91) || !is_enough(~0U, in) || (in.guarded() && in.guard() == sass::kTrue))
+        !is_enough(~0U, in) || (in.guarded() && in.guard() == sass::kTrue))
       continue;
+    // A generic store with no descriptor has its fields in other places.
+    if (access->space != sass::Access::kGlobal && !in.bit(91)) continue;
     const u32 data = access->source.value_or(sass::kZeroRegister);
     const bool apart = data + (access->size + 3) / 4 <= access->base || data > access->base + 1;
     // The driver steps by its own copy of the code, and takes the whole block over a barrier.

@@ -43,6 +43,7 @@ std::optional<Writes> writes_of(const Instruction& in) {
                   access->kind == Access::kAtomic ? 1U : 0U};
   }
   if (mbarrier_poll(in)) return Writes{false, 0, 1};
+  if (op == 0x097) return Writes{true, 2, 2};  // UIADD3.64, which is no twin of IMNMX.
   if (is_uniform_twin(op)) {
     std::optional<Writes> twin = arithmetic(in, op - kUniformTwin);
     if (twin) twin->uniform = true;

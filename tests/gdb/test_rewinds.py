@@ -94,3 +94,32 @@ def test_what_cannot_be_prevented_is_told(live):
         *FIND_LOOP, "break *$head - 16", *["continue"] * 6, "kill",
     )  # fmt: skip
     assert "".join(log.all("continue")).count(WARNING) == 1
+
+
+@pytest.fixture(params=["fake", pytest.param("gpu", marks=pytest.mark.gpu)])
+def cold(request):
+    """A warp can still be waiting for the instruction after a breakpoint when the GPU halts."""
+    if request.param == "gpu":
+        return request.getfixturevalue("gpu")
+    return request.getfixturevalue("start_fake")(cold=1)
+
+
+@BUILDS
+@pytest.mark.parametrize("stops", ["cuda watch sums+9 1", "set cuda precise-faults on"])
+def test_atomics_that_have_no_detour_are_made_once(cold, flags, stops):
+    log = cold.batch(program("tally", flags), *START, stops, "continue")
+    assert "wrong=0 err=0" in log[-1] and "seems to" not in log
+
+
+def test_each_thread_is_reported_once_at_an_atomic_that_it_is_taken_past(cold):
+    log = cold.batch(
+        program("tally", OPTIMISED), "set cuda detours off", "tbreak tally", "run", *find("RED"),
+        "break *$found if blockIdx.x == 1 && threadIdx.x % 32 == 3", *["continue"] * 5,
+    )  # fmt: skip
+    assert threads(log) == [131, 163, 195, 227] and "wrong=0 err=0" in log[-1]
+
+
+def test_an_atomic_before_an_exit_that_is_made_twice_is_told_of(start_fake):
+    binary = program("tally", OPTIMISED)
+    log = start_fake(cold=1).batch([binary, "last"], *START, "cuda watch sums+9 1", "continue")
+    assert log[-1].count(f"{WARNING} onto the atomic") == 1 and "wrong=1" in log[-1]

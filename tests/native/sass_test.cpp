@@ -122,6 +122,12 @@ TEST(Sass, DecodesTheAddressOfEachKindOfAccess) {
   EXPECT_FALSE(decode(90, 0x794d, 0x000fea0003800000).memory_access());
 }
 
+TEST(Sass, AUniformSumOfPairsWritesBothHalves) {
+  const auto sum = decode(90, 0x0000001014107297, 0x000fe2000fffe03f);  // UIADD3.64 UR16, ...
+  EXPECT_TRUE(may_write(sum, sass::File::kUniform, 17));
+  EXPECT_FALSE(may_write(sum, sass::File::kUniform, 18));
+}
+
 TEST(Sass, TwoPollsInARowTestOneThingThoughTheLoopReusesTheirRegister) {
   const std::vector<sass::Instruction> loop = {
       decode(90, 0x0000001f00087819, 0x000fc800000006ff),   // SHF.L.U32 R8, R0, 0x1f, RZ

@@ -116,6 +116,7 @@ class Gpu {
   std::map<u64, std::shared_ptr<Module>> modules;
   u64 last_handle = 0x5000;
   bool eager = false;
+  bool cold = getenv("FAKE_CUDA_COLD") != nullptr;  // NOLINT(concurrency-mt-unsafe)
   std::string output;       ///< For the application's stderr, at its next synchronization.
   std::list<Call> waiting;  ///< For grids to finish: {context, stream or 0}.
   std::optional<Motion> motion;

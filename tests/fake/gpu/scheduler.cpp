@@ -19,6 +19,11 @@ bool at_breakpoint(Warp& warp) {
   return next != nullptr && next->breakpoint;
 }
 
+bool after_breakpoint(Warp& warp) {
+  const Instruction* here = warp.instruction();
+  return here != nullptr && warp.pc != warp.function->address && here[-1].breakpoint;
+}
+
 template <typename Test>
 bool any_warp(const Device& device, Test test) {
   return std::ranges::any_of(device.sms, [&](const Sm& sm) { return sm.slots_where(test) != 0; });
@@ -87,10 +92,12 @@ void start_blocks(Device& device) {
 void halt(Sm& sm) {
   for (const u32 slot : Bits{sm.valid()}) {
     Warp& warp = *sm.warps[slot];
-    if (!std::exchange(warp.jumped, false) || warp.broken || warp.fault) continue;
-    const Instruction* here = warp.instruction();
-    if (here != nullptr && warp.pc != warp.function->address && here[-1].breakpoint)
+    const bool waited = std::exchange(warp.wait, 0) != 0;
+    if ((std::exchange(warp.jumped, false) || waited) && !warp.broken && !warp.fault &&
+        after_breakpoint(warp)) {
       warp.pc -= kInstructionSize;
+      warp.unchecked = waited;
+    }
   }
 }
 
@@ -136,11 +143,16 @@ void Gpu::execute(Sm& sm, u32 slot) {
 bool Gpu::run_warp(Sm& sm, u32 slot, std::optional<u64> target) {
   const std::unique_ptr<Warp>& warp = sm.warps[slot];
   if (!warp || !warp->can_run()) return false;
+  if (warp->wait != 0) return --warp->wait, true;
   bool arrived = std::exchange(warp->unchecked, false);
   for (u32 done = 0; warp && warp->can_run(); ++done, arrived = true) {
     if (arrived && (warp->pc == target || at_breakpoint(*warp))) {
       warp->broken = true;
       warp->unchecked = false;
+    } else if (cold && !target && done <= 1 && slot % 2 == 1 && after_breakpoint(*warp) &&
+               !std::exchange(warp->stalled, true)) {
+      warp->wait = 2 * kGraceTurns;
+      break;
     } else if (done == 2 * kQuantum || (done >= kQuantum && (warp->jumped || slot % 2 == 0))) {
       // Real warps are often found where a jump has led, waiting for its instruction.
       warp->unchecked = false;

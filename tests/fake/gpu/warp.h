@@ -84,6 +84,8 @@ struct Warp {
   bool reported = false;  ///< A bulk reply has had it where it is, since the device last ran.
   bool jumped = false;    ///< It came to `pc` by a branch or a return, and has not halted since.
   bool unchecked = true;  ///< It was started or released at `pc`, and has yet to trap there.
+  bool stalled = false;   ///< It has had its one wait for the instruction after a breakpoint.
+  u32 wait = 0;           ///< The turns that are left of that.
   Fault fault;
 
   std::array<Lanes<u32>, kZeroRegister + 1> registers{};
