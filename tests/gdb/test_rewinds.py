@@ -96,12 +96,10 @@ def test_what_cannot_be_prevented_is_told(live):
     assert "".join(log.all("continue")).count(WARNING) == 1
 
 
-@pytest.fixture(params=["fake", pytest.param("gpu", marks=pytest.mark.gpu)])
-def cold(request):
+@pytest.fixture
+def cold(live, start_fake):
     """A warp can still be waiting for the instruction after a breakpoint when the GPU halts."""
-    if request.param == "gpu":
-        return request.getfixturevalue("gpu")
-    return request.getfixturevalue("start_fake")(cold=1)
+    return start_fake(cold=1) if live.fake else live
 
 
 @BUILDS
