@@ -56,17 +56,6 @@ void begin_detach(Engine& engine) {
   engine.attachment().begin_detach();
 }
 
-// On driver 580, a job computed a wrong result after a warp had been freed from such a breakpoint.
-// A new client cannot tell for certain which warps have met one, so any that is resident counts.
-bool uproot(Engine& engine, const std::set<LiveDevice::Site>& sites) {
-  control(engine).hold();
-  if (!sites.empty() && !engine.target().device().warps().empty()) return false;
-  // Some are gone already, and the driver says so.
-  for (const auto& [device, address] : sites)
-    engine.target().driver().api().attempt(API(unsetBreakpoint), device, address);
-  return true;
-}
-
 Errand next_errand(Engine& engine) {
   return engine.attachment().next(Seconds(engine.timeout_seconds));
 }

@@ -21,8 +21,6 @@ void rehearse(Engine& engine, const DriverInProcess& library);
 void start(Engine& engine);
 void begin_attach(Engine& engine, const DriverInProcess& library);
 void begin_detach(Engine& engine);
-/// Removes breakpoints that another engine has left.
-bool uproot(Engine& engine, const std::set<LiveDevice::Site>& sites);
 Errand next_errand(Engine& engine);
 void present(Engine& engine, u32 pid, bool attached, bool stopped);
 void close_target(Engine& engine);
@@ -91,7 +89,7 @@ void for_each(Visit visit) {
   QUESTION(next_errand), QUESTION(present), QUESTION(close_target), QUESTION(shown);
   QUESTION(final_fault), QUESTION(stop_waiting), QUESTION(select), QUESTION(work);
   QUESTION(catch_up);
-  QUESTION(publish), QUESTION(write_dump), QUESTION(uproot), QUESTION(watched_stores);
+  QUESTION(publish), QUESTION(write_dump), QUESTION(watched_stores);
   QUESTION(driver), QUESTION(devices), QUESTION(contexts), QUESTION(kernels), QUESTION(kernel_of);
   QUESTION(warp_count), QUESTION(warps), QUESTION(focus), QUESTION(fault), QUESTION(launch_stack);
   QUESTION(scan_pcs), QUESTION(scan_stacks), QUESTION(scan_values), QUESTION(read_global);

@@ -1,6 +1,7 @@
 """The engine's process: it dies, gdb dies, and neither takes anything else with it."""
 
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -108,10 +109,12 @@ def batches(test):
 @batches
 def test_the_engine_is_killed_at_random_moments(request, kind, batch):
     debugger = request.getfixturevalue(kind)
-    (debugger.folder / "script").write_text(BUSY_SCRIPT)
     (debugger.folder / "go_on.py").write_text(GO_ON_SCRIPT)
     again = ["delete", "tbreak finish", "run done", "print 6 * 7"]
+    # Only a program with no GPU breakpoint is freed.
+    scripts = itertools.cycle([BUSY_SCRIPT, "run done\n"])
     for moment in moments(debugger, batch):
+        (debugger.folder / "script").write_text(next(scripts))
         (done := debugger.folder / "done").unlink(missing_ok=True)
         # An error ends the script, and then the program is to go on.
         commands = ["source script", "inferior 1", "source go_on.py", *again]
@@ -141,8 +144,12 @@ def test_the_cause_is_told_of_a_loss_in_the_midst_of_a_stop(fake):
         "    while not them[1].engine.status().lost:\n        time.sleep(0.01)\n"
         "    settle(*them)\nloss.settle = late\n"
     )
-    log = fake.batch(program("saxpy"), "source late.py", "break saxpy.cu:17", "run")
+    log = fake.batch(
+        program("saxpy"), "source late.py", "break saxpy.cu:17", "run", "continue", "run 1"
+    )
     assert re.search(r"engine has died of signal 9.*\n.*going on ends the program", log["run"])
+    assert "terminated with signal SIGKILL" in log["continue"]
+    assert "[CUDA kernel saxpy" in log["run 1"]
 
 
 def test_a_program_that_crashes_as_it_is_freed_does_not_go_on(fake):
@@ -262,9 +269,20 @@ def test_but_not_with_a_thread_at_a_breakpoint(live, leave):
             assert job.communicate(timeout=10)[0] == ""
         finally:
             job.kill()
-    assert "at one of the lost engine's breakpoints" in log
+    assert "one of the lost engine's breakpoints" in log
     assert job.returncode == -signal.SIGKILL
     assert_nothing_left(live)
+
+
+def test_nor_if_one_may_have_passed_a_breakpoint_and_ended(live):
+    """No kernel is resident when the engine is lost, but the host runs before it is stopped."""
+    log = live.batch(
+        program("job"), "break tick", "run done", "tbreak usleep", "continue", KILL_ENGINE,
+        "shell sleep 0.2", "continue", "continue", "shell touch done", "tbreak finish", "run done",
+    )  # fmt: skip
+    assert re.search("one of the lost engine's breakpoints.*going on ends the program", log.text)
+    assert "terminated with signal SIGKILL" in log
+    assert "[CUDA kernel finish" in log[-1]
 
 
 def test_a_program_never_goes_on_past_a_fault_when_the_engine_dies(live):

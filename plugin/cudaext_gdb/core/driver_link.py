@@ -20,7 +20,7 @@ _FAULT = (
     "with wrong results."
 )
 _AT_BREAKPOINT = (
-    "A GPU thread may be at one of the lost engine's breakpoints, and would go on from it with "
+    "A GPU thread may have met one of the lost engine's breakpoints, and would go on from it with "
     "wrong results."
 )
 _UNCONNECTED = "In cuInit, it would have waited for ever for the lost engine."
@@ -88,9 +88,9 @@ def silence(session: GpuSession) -> None:
 
 
 def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
-    """Free a process whose engine was lost: its GPU stays suspended, and keeps its breakpoints.
+    """Free a process whose engine was lost, and whose GPU may stay suspended.
 
-    A new engine attaches, removes them and detaches. A `traced` process is stopped and selected.
+    A new engine attaches and detaches. A `traced` process is stopped and selected.
     If it cannot go on, the GPU is left as it is, and `session.doom` says why.
     """
     from cudaext_gdb.gdbx.calls import Crashed
@@ -101,6 +101,10 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
     for flag in ("cudbgIpcFlag", "cudbgDebuggerInitialized", "cudbgDebuggerCapabilities"):
         libcuda.write(flag, 0)
     if not host.has_initialised_cuda():
+        return
+    # On driver 580 such a job has computed a wrong result, also when a new client found no warp.
+    if session.engine.planted():
+        session.doom = _AT_BREAKPOINT
         return
     helper = GpuSession(session.shared)
     usleep = process.libraries(host.pid, r"libc[.-]")[0].address("usleep")
@@ -123,9 +127,6 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
         helper.engine.begin_attach(_native.DriverInProcess(*_trusted(libcuda), False))
         run_errands()
         if helper.engine.status().doomed:
-            return
-        if not helper.engine.uproot(session.engine.planted()):
-            session.doom = _AT_BREAKPOINT
             return
         helper.engine.begin_detach()
         run_errands()

@@ -6,7 +6,7 @@ from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.output import EXPECTED, say, warn
-from cudaext_gdb.gdbx.selection import select_inferior, selection_kept
+from cudaext_gdb.gdbx.selection import forget_cached_state, select_inferior, selection_kept
 
 
 def settle(registry: Registry, session: GpuSession) -> None:
@@ -35,6 +35,8 @@ def settle(registry: Registry, session: GpuSession) -> None:
         warn(f"The driver may keep the program waiting for ever in a CUDA call: {cause}.")
     if session.doom:
         session.engine.settle_loss(True)
+        # Or gdb steps the GPU off its breakpoint, and after an end in mid-step resumes nothing.
+        forget_cached_state()
         warn(f"{session.doom} So going on ends the program.")
 
 
