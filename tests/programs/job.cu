@@ -18,5 +18,6 @@ int main(int, char **argv) {
   }
   finish<<<1, 1>>>(count);
   cudaMemcpy(&result, count, sizeof result, cudaMemcpyDeviceToHost);
+  if (result != -ticks) printf("%d for %d ticks, error %d: ", result, ticks, cudaGetLastError());
   puts(result == -ticks ? "right" : "wrong");
 }

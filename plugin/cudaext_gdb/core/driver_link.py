@@ -102,7 +102,7 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
         libcuda.write(flag, 0)
     if not host.has_initialised_cuda():
         return
-    # On driver 580 such a job has computed a wrong result, also when a new client found no warp.
+    # On driver 580 such a job has computed a wrong result, and a new client cannot foresee it.
     if session.engine.planted():
         session.doom = _AT_BREAKPOINT
         return
