@@ -123,6 +123,9 @@ class Transcript:
         return re.findall(r"^\$\d+ = (.*)$", self.text, re.MULTILINE)
 
 
+KILL_ENGINE = (
+    "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
+)
 #: Python for gdb. It waits for every thread, since the last can outlive the main one by as long as
 #: it takes to free the memory. docs/support.md says what gdb can do in between.
 END_PROGRAM = """

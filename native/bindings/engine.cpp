@@ -30,12 +30,6 @@ auto on_relay(void (Relay::*action)(Arguments...)) {
   };
 }
 
-std::set<LiveDevice::Site> planted(Link& link) {
-  std::set<LiveDevice::Site> sites;
-  link.with_relay([&](Relay& relay) { sites = relay.planted(); });
-  return sites;
-}
-
 void bind_values(py::module_& module) {
   py::class_<EngineStatus>(module, "Status")
       .def_readonly("pid", &EngineStatus::pid)
@@ -45,6 +39,9 @@ void bind_values(py::module_& module) {
       .def_readonly("lost", &EngineStatus::lost)
       .def_readonly("connecting", &EngineStatus::connecting)
       .def_readonly("detached", &EngineStatus::detached)
+      .def_property_readonly("held", [](const EngineStatus& it) { return it.grip == Grip::kHeld; })
+      .def_property_readonly("planted",
+                             [](const EngineStatus& it) { return it.grip == Grip::kPlanted; })
       .def_readonly("at_rest", &EngineStatus::at_rest)
       .def_readonly("doomed", &EngineStatus::doomed);
   py::class_<Wishes>(module, "Wishes")
@@ -103,7 +100,6 @@ void bind_engine(py::module_& module) {
       .def("dismiss", on_relay(&Relay::stop), Unlocked())
       .def("hand_over", on_relay(&Relay::hand_over), Unlocked())
       .def("guard", on_relay(&Relay::guard), Unlocked())
-      .def("planted", &planted, Unlocked())
       .def("settle_loss", on_relay(&Relay::settle_loss), Unlocked())
       .def("hurry", on_relay(&Relay::hurry), Unlocked());
   requests::for_each([&](const char* name, auto function, requests::Kind kind) {

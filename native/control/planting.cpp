@@ -50,11 +50,6 @@ bool RunControl::plant(const std::set<u64>& extra) {
     // A store that loses its detour may need a breakpoint again.
     for (; detours_.any_stale(sites); sites = wanted_sites(extra)) detours_.remove_stale(sites);
   }
-  if (sites != device_.breakpoints()) {
-    std::set<LiveDevice::Site> either = device_.breakpoints();
-    either.insert(sites.begin(), sites.end());
-    workspace_.before_planting(either);
-  }
   for (const auto& [site, cause] : device_.set_breakpoints(sites)) {
     refused_.insert(site);
     workspace_.warnings.push_back("The GPU breakpoint at " + hex(site.second) +

@@ -44,6 +44,7 @@ Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, const Proce
       control_(std::make_unique<RunControl>(live(), *program_, *focus_, workspace, attaching)) {
   workspace.catalog = {};
   workspace.breakpoints.forget_history();
+  live().on_grip(workspace.on_grip);
   for (const u32 device : live().withheld()) {
     workspace.warnings.push_back("GPU " + std::to_string(device) + " " + driver_->warning() +
                                  ". Its kernels run, but cannot be debugged.");
@@ -54,18 +55,25 @@ Target::Target(Workspace& workspace, std::unique_ptr<Driver> driver, const Proce
 }
 
 Target::~Target() {
+  if (!tried_to_let_go_) let_go();  // First, since detours are found by their modules.
   retire_all(workspace_);
   workspace_.breakpoints.release();
-  if (!control_ || !host_->lives() || control_->hides_fault()) return;
-  try {  // Leave a process that lives on as free to run as the driver allows.
-    if (!live().breakpoints().empty()) live().suspend();
+}
+
+bool Target::let_go() {
+  tried_to_let_go_ = true;
+  if (!control_ || !host_->lives()) return true;
+  if (control_->hides_fault()) return false;
+  try {
+    if (live().grip() != Grip::kNone) live().suspend();
     if (live().suspended()) control_->detours().remove_all();
     live().set_breakpoints({});
     live().acknowledge();
     live().resume();
   } catch (const Error&) {
-    return;
+    return !host_->lives();
   }
+  return true;
 }
 
 Program& Target::stopped() {

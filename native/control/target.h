@@ -17,6 +17,10 @@ class Target {
   Target& operator=(const Target&) = delete;
   ~Target();
 
+  /// Leaves a process that lives on free to run, unless it has a fault or the driver refuses.
+  /// Returns whether nothing holds it now.
+  bool let_go();
+
   /// With the devices stopped, ready to be read.
   Program& stopped();
   Focus& focus() { return *focus_; }
@@ -43,6 +47,7 @@ class Target {
   std::unique_ptr<Focus> focus_;
   std::unique_ptr<RunControl> control_;
   std::optional<Fault> dump_fault_;
+  bool tried_to_let_go_ = false;
 };
 
 }  // namespace cudaext

@@ -28,8 +28,8 @@ struct Workspace {
   std::optional<u64> launch_mark;
   /// A write that waits for the same, and where that belongs.
   std::optional<std::pair<Write, u64>> write_mark;
-  /// Told, before the driver's breakpoints change, of every device and address that may have one.
-  std::function<void(const std::set<std::pair<u32, u64>>&)> before_planting = [](const auto&) {};
+  /// For each run's LiveDevice::on_grip.
+  std::function<void(Grip)> on_grip = [](Grip) {};
 
   bool needs_service() {
     return service_requested || launch_mark || write_mark || !warnings.empty() || !log.empty() ||

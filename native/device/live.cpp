@@ -113,12 +113,14 @@ std::vector<u32> LiveDevice::busy_devices() const {
 }
 
 void LiveDevice::note_suspension(bool faulted) {
+  set_grip(std::max(grip_, Grip::kHeld));
   all_held_ = true;
   fault_signalled_ |= faulted;
 }
 
 void LiveDevice::suspend() {
   if (suspended_) return;
+  set_grip(std::max(grip_, Grip::kHeld));
   for (const u32 device : busy_devices()) {
     if (held_.contains(device)) continue;
     const CUDBGResult result = api_.attempt(API(suspendDevice), device);
@@ -130,8 +132,16 @@ void LiveDevice::suspend() {
 }
 
 void LiveDevice::resume() {
-  if (!suspended_) return;
-  suspended_ = false;
+  if (suspended_) resume_held();
+  if (planted_.empty() && !all_held_) set_grip(Grip::kNone);
+}
+
+void LiveDevice::set_grip(Grip grip) {
+  if (std::exchange(grip_, grip) != grip) tell_grip_(grip);
+}
+
+// A device that the driver fails to resume stays held, for another try.
+void LiveDevice::resume_held() {
   warps_.reset();
   parked_.clear();
   last_seen_.clear();
@@ -139,17 +149,18 @@ void LiveDevice::resume() {
   trapped_.clear();
   grids_.clear();  // Graph replays use grid ids again.
   fault_signalled_ = false;
-  std::set<u32> held = std::exchange(held_, {});
   if (std::exchange(all_held_, false)) {
-    for (const DeviceInfo& device : devices_) held.insert(device.index);
+    for (const DeviceInfo& device : devices_) held_.insert(device.index);
   }
   const std::vector<u32> busy = busy_devices();
-  for (const u32 device : held) {
+  for (; !held_.empty(); held_.erase(held_.begin())) {
+    const u32 device = *held_.begin();
     const CUDBGResult result = api_.attempt(API(resumeDevice), device);
     if (result != CUDBG_ERROR_RUNNING_DEVICE && std::ranges::count(busy, device) != 0) {
       DebugApi::check("resumeDevice", result);
     }
   }
+  suspended_ = false;
 }
 
 bool LiveDevice::step(LaneId lane) {
@@ -190,6 +201,7 @@ std::map<LiveDevice::Site, std::string> LiveDevice::set_breakpoints(const std::s
       refused[site] = "GPU instructions start at multiples of 16";
       continue;
     }
+    set_grip(Grip::kPlanted);
     const CUDBGResult result = api_.attempt(API(setBreakpoint), site.first, site.second);
     if (result == CUDBG_SUCCESS) {
       planted_.insert(site);

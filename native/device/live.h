@@ -9,6 +9,13 @@
 
 namespace cudaext {
 
+/// What an engine that died now would leave on the GPUs.
+enum class Grip : u8 {
+  kNone,
+  kHeld,     ///< A suspension.
+  kPlanted,  ///< A thread could be at a breakpoint, or meet one.
+};
+
 /// The GPUs of a running process. Reading needs them suspended.
 class LiveDevice final : public Device {
  public:
@@ -62,6 +69,9 @@ class LiveDevice final : public Device {
   void suspend();
   void resume();
   bool suspended() const { return suspended_; }
+  Grip grip() const { return grip_; }
+  /// `tell` hears of a tighter grip beforehand, and of a looser one once the GPUs run.
+  void on_grip(std::function<void(Grip)> tell) { tell_grip_ = std::move(tell); }
 
   /// Both return false if the driver cannot, which is routine. Neither may be given a warp that
   /// could wait for another: the driver would block until it had finished waiting.
@@ -94,6 +104,8 @@ class LiveDevice final : public Device {
   void write_dump(const std::string& path);
 
  private:
+  void resume_held();
+  void set_grip(Grip grip);
   void hide_detours(Warp& warp);
   void hide_detours_in(const std::string& dump_path);
   /// Where a detour has put a register's value, if it has.
@@ -114,6 +126,8 @@ class LiveDevice final : public Device {
   std::vector<u32> withheld_;
   std::vector<ContextInfo> contexts_;
   std::set<Site> planted_;
+  std::function<void(Grip)> tell_grip_ = [](Grip) {};
+  Grip grip_ = Grip::kNone;
   std::set<u32> held_;  ///< The devices that the driver has suspended.
   bool suspended_ = false;
   bool all_held_ = false;

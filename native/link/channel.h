@@ -55,6 +55,7 @@ struct Output {
   Conversation said;
   bool has_target = false;
   bool connecting = false;
+  bool stranded = false;  ///< The engine can do no more for the program, and is to count as lost.
   std::string failure;
 };
 /// The process lives. `call` is the driver's entry that it is in, if any.
@@ -62,15 +63,11 @@ struct Pulse {
   std::string call;
   double seconds = 0;
 };
-/// Where the driver may have breakpoints. They outlive an engine that dies.
-struct Planted {
-  std::set<std::pair<u32, u64>> sites;
-};
-FIELDS(Planted, it.sites)
 FIELDS(Output, it.turn, it.bytes, it.answers_packet, it.answers_ping, it.request, it.reply, it.said,
-       it.has_target, it.connecting, it.failure)
+       it.has_target, it.connecting, it.stranded, it.failure)
 FIELDS(Pulse, it.call, it.seconds)
-using Message = std::variant<Output, Pulse, Planted>;
+/// A Grip comes by itself, since the engine may die before its step's Output.
+using Message = std::variant<Output, Pulse, Grip>;
 }  // namespace up
 
 /// Whole messages over a stream socket. Nothing here blocks.

@@ -67,7 +67,6 @@ void Relay::stop() {
   stand_in_.stub.said.doomed = false;
   status_ = {};
   pulse_ = {};
-  planted_ = {};
   abandoned_ = 0;
   publish_status();
 }
@@ -173,6 +172,7 @@ void Relay::take_packet(const std::string& payload) {
 
 void Relay::take(up::Output& output) {
   active_ = true;
+  if (output.stranded) return lose(output.failure);
   if (output.request >= abandoned_) abandoned_ = 0;
   status_.has_target = output.has_target;
   status_.connecting = output.connecting;
@@ -195,7 +195,7 @@ void Relay::take(up::Output& output) {
 
 void Relay::take(const up::Pulse& pulse) { pulse_ = pulse; }
 
-void Relay::take(up::Planted& planted) { planted_ = std::move(planted); }
+void Relay::take(Grip grip) { status_.grip = grip; }
 
 void Relay::publish_status() {
   status_.busy = process_ && (speaker_ == Speaker::kStandInForNow || abandoned_ != 0);
@@ -302,7 +302,7 @@ void Relay::serve() {
     auto taken = unpack<up::Message>(std::move(*message));
     std::visit([this](auto& it) { take(it); }, taken);
   }
-  if (!open) lose("cudaext's engine " + process_->how_it_ended());
+  if (process_ && !open) lose("cudaext's engine " + process_->how_it_ended());
   if (process_) check_health();
   if (process_) check_patience();
   check_program();

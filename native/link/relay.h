@@ -13,11 +13,12 @@ struct EngineStatus {
   u32 pid = 0;  ///< Of its process; 0 if there is none.
   bool has_target = false;
   std::string failure;
-  /// The process has died or been killed in the middle of its work, and the driver knows no better.
+  /// The process has ended in the middle of its work, and the driver knows no better.
   bool lost = false;
   bool connecting = false;  ///< It has, or had, yet to reach the program.
   bool detached = false;    ///< gdb has left the GPU inferior by `detach`, not by `kill`.
   bool doomed = false;
+  Grip grip = Grip::kNone;
   bool at_rest = false;  ///< gdb has both threads stopped, and neither is part-way through a step.
   bool busy = false;     ///< It has yet to finish something that the user would not wait for.
 };
@@ -45,8 +46,6 @@ class Relay {
   /// From here on the process answers gdb.
   void hand_over();
   void guard(std::map<u64, u8> originals);
-  /// Where a lost engine may have left breakpoints.
-  const std::set<LiveDevice::Site>& planted() const { return planted_.sites; }
   /// Another engine has taken the lost one's traces out of the program, or tried to.
   void settle_loss(bool doomed);
   /// `reply` is null for a notice.
@@ -69,7 +68,7 @@ class Relay {
   void take_packet(const std::string& payload);
   void take(up::Output& output);
   void take(const up::Pulse& pulse);
-  void take(up::Planted& planted);
+  void take(Grip grip);
   void take_over(Speaker speaker);
   void lose(const std::string& cause);
   void trace_packet(const char* kind, std::string_view text) const;
@@ -101,7 +100,6 @@ class Relay {
   std::optional<SignalTap> tap_;
 
   up::Pulse pulse_;
-  up::Planted planted_;
   Clock::time_point last_heard_, last_seen_program_;
 };
 

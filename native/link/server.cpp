@@ -18,9 +18,10 @@ constexpr auto kLongestFarewell = 10s;
 Server::Server(Descriptor channel, ProcessMemory host)
     : engine_([this](std::string_view bytes) { output_.bytes += bytes; }, std::move(host)),
       channel_(std::move(channel)) {
-  engine_.workspace.before_planting = [this](const std::set<LiveDevice::Site>& sites) {
+  engine_.workspace.on_grip = [this](Grip grip) {
+    planted_ = grip == Grip::kPlanted;
     const std::lock_guard lock(mutex_);
-    channel_.send(pack(up::Message(up::Planted{sites})));
+    channel_.send(pack(up::Message(grip)));
   };
 }
 
@@ -64,6 +65,7 @@ void Server::report(bool always) {
   output_.said = engine_.stub.said;
   output_.has_target = engine_.has_target();
   output_.connecting = engine_.connecting();
+  output_.stranded = engine_.stranded();
   output_.failure = engine_.failure;
   const std::string message = pack(up::Message(output_));
   output_.bytes.clear();
@@ -111,8 +113,13 @@ void Server::keep_watch() {
   restore_hooks();
   std::this_thread::sleep_for(
       std::min<Seconds>(Seconds(engine_.timeout_seconds), kLongestFarewell));
-  if (doomed_ && engine_.host.lives()) kill(static_cast<pid_t>(engine_.host.pid()), SIGKILL);
+  end_program_if_unsafe();
   _exit(1);
+}
+
+void Server::end_program_if_unsafe() const {
+  if ((doomed_ || planted_) && engine_.host.lives())
+    kill(static_cast<pid_t>(engine_.host.pid()), SIGKILL);
 }
 
 void Server::restore_hooks() {
@@ -144,7 +151,8 @@ void Server::leave_program() {
     trace("error", error.what());
   }
   engine_.close_target();
-  if (engine_.stub.said.doomed && engine_.host.lives()) kill(pid, SIGKILL);
+  doomed_ = engine_.stub.said.doomed;
+  end_program_if_unsafe();
 }
 
 }  // namespace cudaext

@@ -27,13 +27,14 @@ class Server {
   [[noreturn]] void keep_watch();
   void restore_hooks();
   void leave_program();
+  void end_program_if_unsafe() const;
 
   up::Output output_;
   Engine engine_;
   std::mutex mutex_;  ///< For what both threads use: the channel's queue and the hooks.
   Channel channel_;
   std::map<u64, u8> originals_;
-  std::atomic<bool> doomed_ = false;
+  std::atomic<bool> doomed_ = false, planted_ = false;
 };
 
 }  // namespace cudaext

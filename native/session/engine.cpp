@@ -104,7 +104,7 @@ void Engine::on_error(const std::exception& error) {
 
 void Engine::fail(const std::string& cause) {
   std::unique_ptr<Target> lost = take_target();
-  if (stub.said.doomed && lost) held_target_ = std::move(lost);
+  if (lost && (stub.said.doomed || !lost->let_go())) held_target_ = std::move(lost);
   lost.reset();
   failure = cause;
   announce_failure(stub.said.doomed ? "The GPU has a fault that the program would never see, so "

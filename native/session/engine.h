@@ -38,6 +38,8 @@ class Engine {
   /// The program has been told of a debugger, and will wait in cuInit until this one reaches it.
   bool connecting() { return control() != nullptr && target_->driver().rehearsing(); }
   bool has_target() const { return target_ != nullptr; }
+  /// After a failure, the driver has also refused to let the program go.
+  bool stranded() const { return held_target_ && !stub.said.doomed; }
   /// Null unless the target is live.
   RunControl* control() { return target_ ? target_->control() : nullptr; }
   /// Devices can share addresses; that of the focus is preferred.
@@ -67,7 +69,7 @@ class Engine {
 
   Descriptor wake_;
   std::unique_ptr<Target> target_;
-  /// A doomed program's, after a failure. Closing it would let the GPU run.
+  /// A doomed or stranded program's, after a failure. Closing it could let the GPU run.
   std::unique_ptr<Target> held_target_;
   std::optional<Attachment> attachment_;
 };

@@ -220,6 +220,10 @@ class Status:
     detached: bool
     #: The GPU has a fault that the program has not seen.
     doomed: bool
+    #: The engine has the GPU suspended, with no breakpoints.
+    held: bool
+    #: A GPU thread could be at one of the engine's breakpoints, or meet one.
+    planted: bool
     #: gdb has both threads stopped, and neither is part-way through a step.
     at_rest: bool
 
@@ -237,9 +241,6 @@ class Engine:
     def dismiss(self) -> None: ...
     def guard(self, replaced: dict[int, int], /) -> None:
         """Give the bytes that are to be put back in the program if gdb dies."""
-
-    def planted(self) -> set[tuple[int, int]]:
-        """Return the devices and addresses at which a lost engine may have left breakpoints."""
 
     def settle_loss(self, doomed: bool, /) -> None: ...
     def hurry(self, on: bool, /) -> None: ...

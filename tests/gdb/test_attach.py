@@ -1,6 +1,7 @@
 """Reaching the GPU of a process that is already running, and leaving it unharmed."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -57,6 +58,21 @@ def test_attach_report_and_leave_by_each_door(live):
             assert process.communicate(timeout=10)[0] == "cudaSuccess\n"
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("stop", ["tbreak clock_nanosleep", "catch syscall clock_nanosleep"])
+def test_a_host_breakpoint_does_not_end_the_calls_that_reach_the_gpu(live, stop):
+    with live.start(program("job"), "done") as job:
+        try:
+            assert job.stdout.readline() == "ready\n"
+            log = live.batch(
+                None, "set cuda engage on-demand", f"attach {job.pid}", stop, "cuda break tick",
+                "disable 2", "continue", "delete 1", "enable 2", "continue", "detach",
+            )  # fmt: skip
+        finally:
+            job.kill()
+    assert "cudaext:" not in log and re.search("(breakpoint|Catchpoint) 1", log["continue"])
+    assert "[CUDA kernel tick" in log[-2]
 
 
 def test_attach_before_cuda_starts(live):

@@ -11,12 +11,9 @@ import time
 
 import pytest
 
-from harness import BROKEN, BUILD, TIMEOUT, cudaext, end_at, program
+from harness import BROKEN, BUILD, KILL_ENGINE, TIMEOUT, cudaext, end_at, program
 from leftovers import assert_nothing_left, engines_of, wait_until
 
-KILL_ENGINE = (
-    "python import os; os.kill(int(gdb.execute('info cuda processes', False, True).split()[-3]), 9)"
-)
 #: gdb resumes threads one by one, and loses its way if the first ends the program meanwhile.
 #: After that, it takes the first to be running still.
 GO_ON_SCRIPT = """
@@ -257,32 +254,6 @@ def test_an_attached_job_outlives_its_engine(live):
     with running_job(live) as job:
         live.batch(None, f"attach {job.pid}", KILL_ENGINE, "shell sleep 0.2", "detach")
     assert_nothing_left(live)
-
-
-@pytest.mark.parametrize("leave", [["detach"], ["continue", "continue"]], ids=lambda it: it[0])
-def test_but_not_with_a_thread_at_a_breakpoint(live, leave):
-    with live.start(program("job"), "done") as job:
-        try:
-            assert job.stdout.readline() == "ready\n"
-            commands = ["cuda break tick", "continue", KILL_ENGINE, "shell sleep 0.2; touch done"]
-            log = live.batch(None, f"attach {job.pid}", *commands, *leave)
-            assert job.communicate(timeout=10)[0] == ""
-        finally:
-            job.kill()
-    assert "one of the lost engine's breakpoints" in log
-    assert job.returncode == -signal.SIGKILL
-    assert_nothing_left(live)
-
-
-def test_nor_if_one_may_have_passed_a_breakpoint_and_ended(live):
-    """No kernel is resident when the engine is lost, but the host runs before it is stopped."""
-    log = live.batch(
-        program("job"), "break tick", "run done", "tbreak usleep", "continue", KILL_ENGINE,
-        "shell sleep 0.2", "continue", "continue", "shell touch done", "tbreak finish", "run done",
-    )  # fmt: skip
-    assert re.search("one of the lost engine's breakpoints.*going on ends the program", log.text)
-    assert "terminated with signal SIGKILL" in log
-    assert "[CUDA kernel finish" in log[-1]
 
 
 def test_a_program_never_goes_on_past_a_fault_when_the_engine_dies(live):

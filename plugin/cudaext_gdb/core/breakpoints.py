@@ -50,6 +50,30 @@ def updating(registry: Registry) -> Iterator[None]:
         registry.updating = before
 
 
+@contextlib.contextmanager
+def host_stops_lifted(registry: Registry, inferior: gdb.Inferior) -> Iterator[None]:
+    """At one of the user's breakpoints, gdb would abandon a call of ours half done."""
+    lifted = [it for it in gdb.breakpoints() if it.visible and it.enabled and _stops(it, inferior)]
+
+    def enable(enabled: bool) -> None:
+        with updating(registry):
+            for it in lifted:
+                if it.is_valid():
+                    it.enabled = enabled
+
+    enable(False)
+    try:
+        yield
+    finally:
+        enable(True)
+
+
+def _stops(breakpoint: gdb.Breakpoint, inferior: gdb.Inferior) -> bool:
+    if breakpoint.type not in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT):
+        return breakpoint.type == gdb.BP_CATCHPOINT  # gdb lifts watchpoints by itself.
+    return any(it.enabled and inferior.num in it.thread_groups for it in breakpoint.locations)
+
+
 def on_change(registry: Registry, breakpoint: gdb.Breakpoint) -> None:
     if registry.updating or not breakpoint.is_valid():
         return

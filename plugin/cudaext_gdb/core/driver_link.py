@@ -103,7 +103,7 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
     if not host.has_initialised_cuda():
         return
     # On driver 580 such a job has computed a wrong result, and a new client cannot foresee it.
-    if session.engine.planted():
+    if session.engine.status().planted:
         session.doom = _AT_BREAKPOINT
         return
     helper = GpuSession(session.shared)
@@ -130,8 +130,15 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
             return
         helper.engine.begin_detach()
         run_errands()
-    except Crashed as error:
-        session.doom = f"It cannot be freed from the lost engine: {error}."
+    except _native.Busy:
+        raise
+    except (_native.Error, gdb.GdbError) as error:
+        # gdb would wait for ever for a program whose GPU stays suspended.
+        now = helper.engine.status()
+        stuck = traced and (session.engine.status().held or (now.lost and now.held))
+        if not isinstance(error, Crashed) and not (stuck and host.lives()):
+            raise
+        session.doom = f"It cannot be freed from the lost engine: {str(error).rstrip('.')}."
     finally:
         if helper.engine.status().doomed:
             session.doom = _FAULT

@@ -234,6 +234,7 @@ def attach(registry: Registry, session: GpuSession) -> None:
         _starting(registry, session, can_retry=False),
         selection_kept(),
         signals_kept(host.pid),
+        breakpoints.host_stops_lifted(registry, host.inferior),
     ):
         gpu_inferior.require_non_stop(registry)
         select_inferior(host.inferior)
@@ -307,10 +308,12 @@ def finish(registry: Registry, session: GpuSession) -> None:
 
 def _let_go(session: GpuSession, host: HostProcess) -> None:
     try:
-        if session.has_target:
-            driver_link.detach(session, host.pid)
-        elif (status := session.engine.status()).lost and not status.doomed:
-            driver_link.rescue(session, host, traced=False)
+        try:
+            if session.has_target:
+                driver_link.detach(session, host.pid)
+        finally:  # The engine can also be lost as it detaches.
+            if (status := session.engine.status()).lost and not status.doomed:
+                driver_link.rescue(session, host, traced=False)
     except EXPECTED:
         if process.runs_untraced(host.pid):
             raise

@@ -1,6 +1,6 @@
 """What becomes of a process that gdb still has, once its engine is lost."""
 
-from cudaext_gdb.core import driver_link, symbols
+from cudaext_gdb.core import breakpoints, driver_link, symbols
 from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
@@ -22,7 +22,12 @@ def settle(registry: Registry, session: GpuSession) -> None:
     from cudaext_gdb.gdbx.program_signals import signals_kept
 
     try:
-        with registry.own_doing(), selection_kept(), signals_kept(host.pid):
+        with (
+            registry.own_doing(),
+            selection_kept(),
+            signals_kept(host.pid),
+            breakpoints.host_stops_lifted(registry, host.inferior),
+        ):
             select_inferior(host.inferior)
             driver_link.rescue(session, host, traced=True)
     except (*EXPECTED, KeyboardInterrupt) as error:

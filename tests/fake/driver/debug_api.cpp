@@ -35,7 +35,7 @@ std::pair<u32, u32> version() {
   return {std::stoul(text), std::stoul(text.substr(text.find('.') + 1))};
 }
 
-/// Counts calls for a variable of the form ENTRY:N, where ENTRY may be *.
+/// Counts calls for a variable of the form ENTRY:N or ENTRY:N+, where ENTRY may be *.
 class Trigger {
  public:
   explicit Trigger(const char* variable) : variable_(variable) {}
@@ -45,7 +45,9 @@ class Trigger {
     const size_t colon = rule.find(':');
     const std::string wanted = rule.substr(0, colon);
     if (wanted != entry && wanted != "*") return false;
-    return ++calls_ == (colon == std::string::npos ? 1 : strtoul(&rule[colon + 1], nullptr, 10));
+    const u64 first = colon == std::string::npos ? 1 : strtoul(&rule[colon + 1], nullptr, 10);
+    const u64 call = ++calls_;
+    return call == first || (call > first && rule.ends_with('+'));
   }
 
  private:
@@ -63,8 +65,9 @@ bool is_flaky(std::string_view entry) {
   return seed && reads && random() % 8 == 0;
 }
 
-bool is_slow_now() {
-  const std::string flag(environment("FAKE_CUDA_SLOW_IF"));
+/// Whether the variable is unset, or else names a file that is there, which is removed.
+bool is_cued(const char* variable) {
+  const std::string flag(environment(variable));
   return flag.empty() || unlink(flag.c_str()) == 0;
 }
 
@@ -77,9 +80,10 @@ CUDBGResult admit(std::string_view entry) {
     while (true) pause();
   }
   if (const std::string slow(environment("FAKE_CUDA_SLOW"));
-      slow.starts_with(std::string(entry) + ":") && is_slow_now())
+      slow.starts_with(std::string(entry) + ":") && is_cued("FAKE_CUDA_SLOW_IF"))
     usleep(1000 * std::stoul(slow.substr(slow.find(':') + 1)));
-  if (!failure.fires(entry) && !is_flaky(entry)) return CUDBG_SUCCESS;
+  const bool fails = failure.fires(entry) && is_cued("FAKE_CUDA_FAIL_IF");
+  if (!fails && !is_flaky(entry)) return CUDBG_SUCCESS;
   (void)fprintf(stderr, "fake driver: failing %s\n", std::string(entry).c_str());
   return CUDBG_ERROR_INTERNAL;
 }
