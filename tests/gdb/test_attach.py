@@ -60,8 +60,9 @@ def test_attach_report_and_leave_by_each_door(live):
             process.kill()
 
 
-@pytest.mark.parametrize("stop", ["tbreak clock_nanosleep", "catch syscall clock_nanosleep"])
+@pytest.mark.parametrize("stop", ["tbreak clock_nanosleep", "catch syscall 230"])
 def test_a_host_breakpoint_does_not_end_the_calls_that_reach_the_gpu(live, stop):
+    """230 is clock_nanosleep. A gdb without XML support knows no system call's name."""
     with live.start(program("job"), "done") as job:
         try:
             assert job.stdout.readline() == "ready\n"
