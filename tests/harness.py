@@ -1,5 +1,6 @@
 """Builds the test programs and drives gdb."""
 
+import contextlib
 import fcntl
 import functools
 import hashlib
@@ -245,6 +246,16 @@ class Debugger:
             stdout=subprocess.PIPE,
             **options,
         )
+
+    @contextlib.contextmanager
+    def job(self, *command):
+        """job.cu, or a command that runs it, once it is at work. It is killed afterwards."""
+        with self.start(*(command or (program("job"), "done"))) as job:
+            try:
+                assert job.stdout.readline() == "ready\n"
+                yield job
+            finally:
+                job.kill()
 
 
 class Terminal:

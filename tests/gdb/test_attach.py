@@ -63,15 +63,11 @@ def test_attach_report_and_leave_by_each_door(live):
 @pytest.mark.parametrize("stop", ["tbreak clock_nanosleep", "catch syscall 230"])
 def test_a_host_breakpoint_does_not_end_the_calls_that_reach_the_gpu(live, stop):
     """230 is clock_nanosleep. A gdb without XML support knows no system call's name."""
-    with live.start(program("job"), "done") as job:
-        try:
-            assert job.stdout.readline() == "ready\n"
-            log = live.batch(
-                None, "set cuda engage on-demand", f"attach {job.pid}", stop, "cuda break tick",
-                "disable 2", "continue", "delete 1", "enable 2", "continue", "detach",
-            )  # fmt: skip
-        finally:
-            job.kill()
+    with live.job() as job:
+        log = live.batch(
+            None, "set cuda engage on-demand", f"attach {job.pid}", stop, "cuda break tick",
+            "disable 2", "continue", "delete 1", "enable 2", "continue", "detach",
+        )  # fmt: skip
     assert "cudaext:" not in log and re.search("(breakpoint|Catchpoint) 1", log["continue"])
     assert "[CUDA kernel tick" in log[-2]
 

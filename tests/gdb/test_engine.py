@@ -79,14 +79,10 @@ def kill(pids):
 
 @contextlib.contextmanager
 def running_job(debugger):
-    with debugger.start(program("job"), "done") as job:
-        try:
-            assert job.stdout.readline() == "ready\n"
-            yield job
-            (debugger.folder / "done").touch()
-            assert job.communicate(timeout=10)[0] == "right\n"
-        finally:
-            job.kill()
+    with debugger.job() as job:
+        yield job
+        (debugger.folder / "done").touch()
+        assert job.communicate(timeout=10)[0] == "right\n"
 
 
 def moments(debugger, batch):
@@ -319,14 +315,8 @@ def test_the_driver_is_the_one_that_the_program_sees(fake):
         pytest.skip("this user cannot make a mount namespace")
     script = 'mount -t tmpfs none "$1" && cp "$2"/lib* "$1" && LD_LIBRARY_PATH=$1 exec "$0" done'
     line = ["unshare", "-m", "sh", "-c", script, program("job"), inside, BUILD / "fake"]
-    with fake.start(*line) as job:
-        try:
-            assert job.stdout.readline() == "ready\n"
-            log = fake.batch(
-                None, f"attach {job.pid}", "cuda break tick", "continue", "cuda doctor"
-            )
-        finally:
-            job.kill()
+    with fake.job(*line) as job:
+        log = fake.batch(None, f"attach {job.pid}", "cuda break tick", "continue", "cuda doctor")
     assert "[CUDA kernel tick" in log
     assert f"{inside}/libcuda.so.1" in log["cuda doctor"]
 

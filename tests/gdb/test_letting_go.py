@@ -20,14 +20,10 @@ ARM_AT_A_CALL = (
 
 @contextlib.contextmanager
 def job_that_is_ended(debugger):
-    with debugger.start(program("job"), "done") as job:
-        try:
-            assert job.stdout.readline() == "ready\n"
-            yield job
-            assert job.communicate(timeout=10)[0] == ""
-            assert job.returncode == -signal.SIGKILL
-        finally:
-            job.kill()
+    with debugger.job() as job:
+        yield job
+        assert job.communicate(timeout=10)[0] == ""
+        assert job.returncode == -signal.SIGKILL
     assert_nothing_left(debugger)
 
 

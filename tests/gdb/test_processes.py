@@ -4,9 +4,8 @@ import re
 import sys
 
 import pytest
-from test_engine import KILL_ENGINE
 
-from harness import PROGRAMS, ROOT, dump, program, stack
+from harness import KILL_ENGINE, PROGRAMS, ROOT, dump, program, stack
 from leftovers import assert_nothing_left
 
 JOB = f"source {ROOT / 'docs/examples/whole_job.py'}"
@@ -57,18 +56,13 @@ def test_add_inferior_at_a_gpu_stop(live):
     "trouble", [[], [KILL_ENGINE, "continue"]], ids=["well", "one engine dies"]
 )
 def test_two_attached_processes(live, trouble):
-    with live.start(program("job"), "done") as one, live.start(program("job"), "done") as two:
-        try:
-            assert one.stdout.readline() == two.stdout.readline() == "ready\n"
-            log = live.batch(
-                None, f"attach {one.pid}", "add-inferior", "inferior 3", f"attach {two.pid}",
-                *trouble, "cuda break tick", *["continue", WHOSE] * 24, "detach inferiors 1 3",
-            )  # fmt: skip
-            (live.folder / "done").touch()
-            assert one.communicate(timeout=10)[0] == two.communicate(timeout=10)[0] == "right\n"
-        finally:
-            one.kill()
-            two.kill()
+    with live.job() as one, live.job() as two:
+        log = live.batch(
+            None, f"attach {one.pid}", "add-inferior", "inferior 3", f"attach {two.pid}",
+            *trouble, "cuda break tick", *["continue", WHOSE] * 24, "detach inferiors 1 3",
+        )  # fmt: skip
+        (live.folder / "done").touch()
+        assert one.communicate(timeout=10)[0] == two.communicate(timeout=10)[0] == "right\n"
     stopped = {int(pid) for pid in re.findall(r"^pid (\d+)", log.text, re.MULTILINE)}
     assert stopped == ({one.pid} if trouble else {one.pid, two.pid})
     assert log.text.count("[CUDA kernel tick") == 24

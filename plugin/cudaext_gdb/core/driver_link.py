@@ -4,16 +4,19 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Iterator
 
 import gdb
 
 from cudaext import _native
-from cudaext_gdb.core import process
+from cudaext_gdb.core import breakpoints, process
 from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.process import Library
+from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import warn
+from cudaext_gdb.gdbx.selection import selection_kept
 
 _FAULT = (
     "Its GPU had a fault, which the driver would have cleared, and the program would have gone on "
@@ -42,6 +45,19 @@ def describe(session: GpuSession, libcuda: Library) -> _native.DriverInProcess:
     if choice is None:
         choice = process.embeds_gpu_code(text_of(gdb.selected_inferior().progspace, "filename"))
     return _native.DriverInProcess(*_trusted(libcuda), choice)
+
+
+@contextlib.contextmanager
+def calling_into(registry: Registry, host: HostProcess) -> Iterator[None]:
+    """Keep the user's selection, signals and breakpoints apart from our calls in the process."""
+    from cudaext_gdb.gdbx.program_signals import signals_kept
+
+    with (
+        selection_kept(),
+        signals_kept(host.pid),
+        breakpoints.host_stops_lifted(registry, host.inferior),
+    ):
+        yield
 
 
 def attach(session: GpuSession, libcuda: Library) -> None:

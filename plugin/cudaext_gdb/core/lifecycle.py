@@ -226,15 +226,11 @@ def attach(registry: Registry, session: GpuSession) -> None:
         raise gdb.GdbError('The program must be stopped first, with Ctrl-C or "interrupt -a".')
     if not host.has_initialised_cuda():
         return
-    from cudaext_gdb.gdbx.program_signals import signals_kept
-
     session.uses_graphs = True
     with (
         registry.own_doing(),
         _starting(registry, session, can_retry=False),
-        selection_kept(),
-        signals_kept(host.pid),
-        breakpoints.host_stops_lifted(registry, host.inferior),
+        driver_link.calling_into(registry, host),
     ):
         gpu_inferior.require_non_stop(registry)
         select_inferior(host.inferior)

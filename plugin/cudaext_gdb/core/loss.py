@@ -1,12 +1,12 @@
 """What becomes of a process that gdb still has, once its engine is lost."""
 
-from cudaext_gdb.core import breakpoints, driver_link, symbols
+from cudaext_gdb.core import driver_link, symbols
 from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.output import EXPECTED, say, warn
-from cudaext_gdb.gdbx.selection import forget_cached_state, select_inferior, selection_kept
+from cudaext_gdb.gdbx.selection import forget_cached_state, select_inferior
 
 
 def settle(registry: Registry, session: GpuSession) -> None:
@@ -19,15 +19,8 @@ def settle(registry: Registry, session: GpuSession) -> None:
     # gdb can abort if a process exits just as a call in it begins.
     if not host or not host.lives() or host.ending:
         return
-    from cudaext_gdb.gdbx.program_signals import signals_kept
-
     try:
-        with (
-            registry.own_doing(),
-            selection_kept(),
-            signals_kept(host.pid),
-            breakpoints.host_stops_lifted(registry, host.inferior),
-        ):
+        with registry.own_doing(), driver_link.calling_into(registry, host):
             select_inferior(host.inferior)
             driver_link.rescue(session, host, traced=True)
     except (*EXPECTED, KeyboardInterrupt) as error:
