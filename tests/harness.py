@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import functools
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -92,6 +93,12 @@ def cudaext(debugger, *arguments, launcher=(), python=sys.executable):
     )
     print(done.stdout, done.stderr)
     return done
+
+
+def reported(debugger, command, *arguments, **options):
+    """Run a `cudaext` command, and return its result and the report that it wrote."""
+    done = cudaext(debugger, command, "--json", "report.json", *arguments, **options)
+    return done, json.loads((debugger.folder / "report.json").read_text())
 
 
 class Transcript:
@@ -248,11 +255,11 @@ class Debugger:
         )
 
     @contextlib.contextmanager
-    def job(self, *command):
-        """job.cu, or a command that runs it, once it is at work. It is killed afterwards."""
+    def job(self, *command, greeting="ready"):
+        """job.cu or another command, once it has printed `greeting`. It is killed afterwards."""
         with self.start(*(command or (program("job"), "done"))) as job:
             try:
-                assert job.stdout.readline() == "ready\n"
+                assert job.stdout.readline() == f"{greeting}\n"
                 yield job
             finally:
                 job.kill()

@@ -1,6 +1,5 @@
 """`cudaext run` on a job of many processes."""
 
-import json
 import os
 import signal
 import sys
@@ -9,7 +8,7 @@ import time
 import pytest
 
 from gathering import job, use_dump
-from harness import LINES, PROGRAMS, TIMEOUT, cudaext, program
+from harness import LINES, PROGRAMS, TIMEOUT, program, reported
 
 START = """import ctypes, os, subprocess, sys, time
 driver = ctypes.CDLL('libcuda.so.1')
@@ -25,8 +24,7 @@ def python(code, *arguments):
 
 
 def run(debugger, *line, options=()):
-    done = cudaext(debugger, "run", *options, "--json", "report.json", *line)
-    return done, json.loads((debugger.folder / "report.json").read_text())
+    return reported(debugger, "run", *options, *line)
 
 
 @pytest.mark.parametrize("start", [WORKER, SPAWNER], ids=["fork", "subprocess"])

@@ -1,6 +1,5 @@
 """`cudaext guard` at a GPU fault or a stall."""
 
-import json
 import os
 import re
 import sys
@@ -11,7 +10,7 @@ from test_faults import check_hang
 
 from cudaext.batch import processes
 from gathering import job, use_dump
-from harness import DEBUG, PROGRAMS, PYTHONS, cudaext, program
+from harness import DEBUG, PROGRAMS, PYTHONS, cudaext, program, reported
 
 LOOK_ALIKES = """
     def step(bad):
@@ -27,10 +26,10 @@ LOOK_ALIKES = """
 
 
 def guard(debugger, *arguments, code=3):
-    done = cudaext(debugger, "guard", "--json", "report.json", *arguments)
+    done, report = reported(debugger, "guard", *arguments)
     assert done.returncode == code
     assert not list((debugger.folder / "tmp").glob("cudaext*"))
-    return done, json.loads((debugger.folder / "report.json").read_text())
+    return done, report
 
 
 def lines(frames, file="job.py"):

@@ -1,8 +1,6 @@
 """Precise faults: a bad store stops in its own thread, before it is made."""
 
-import json
-
-from harness import LINES, cudaext, program, source_line, stack
+from harness import LINES, program, reported, source_line, stack
 
 PRECISE = "set cuda precise-faults on"
 
@@ -16,9 +14,8 @@ def test_a_store_that_is_its_warps_last_instruction(live):
 
 
 def test_the_command(live):
-    line = ["run", "--precise", "--json", "report.json", program("late_store", LINES), 1, 77]
-    assert cudaext(live, *line).returncode == 3
-    report = json.loads((live.folder / "report.json").read_text())
+    done, report = reported(live, "run", "--precise", program("late_store", LINES), 1, 77)
+    assert done.returncode == 3
     assert (report["fault"]["thread"], report["fault"]["certainty"]) == ([77, 0, 0], "certain")
     assert report["kernels"][0]["groups"][0]["state"] == "fault"
 

@@ -1,35 +1,30 @@
 """Seeded kernels with one broken barrier each. The root may be vague, but never wrong."""
 
 import collections
-import json
 import time
 
 import pytest
 
-from harness import DEBUG, LINES, TIMEOUT, cudaext, program
+from harness import DEBUG, LINES, TIMEOUT, program, reported
 from random_barriers import random_barriers
 
 
 def settled(debugger, binary, n, bug):
     """The kernel's report, once the warps before the broken link have left and the rest wait."""
     deadline, last = time.monotonic() + TIMEOUT / 2, None
-    with debugger.start(binary, n) as process:
-        try:
-            assert process.stdout.readline() == "LAUNCHED\n"
-            while True:
-                assert time.monotonic() < deadline, last
-                done = cudaext(debugger, "attach", "--json", "report.json", process.pid)
-                assert done.returncode == 0
-                for kernel in json.loads((debugger.folder / "report.json").read_text())["kernels"]:
-                    counts = collections.Counter()
-                    for group in kernel["groups"]:
-                        counts[group["state"]] += group["threads"]
-                    still = counts["running"] == 32 * (bug.kind == "late") or counts == last
-                    if still and counts.total() == bug.threads:
-                        return kernel
-                    last = counts
-        finally:
-            process.kill()
+    with debugger.job(binary, n, greeting="LAUNCHED") as process:
+        while True:
+            assert time.monotonic() < deadline, last
+            done, report = reported(debugger, "attach", process.pid)
+            assert done.returncode == 0
+            for kernel in report["kernels"]:
+                counts = collections.Counter()
+                for group in kernel["groups"]:
+                    counts[group["state"]] += group["threads"]
+                still = counts["running"] == 32 * (bug.kind == "late") or counts == last
+                if still and counts.total() == bug.threads:
+                    return kernel
+                last = counts
 
 
 @pytest.mark.once

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import DEBUG, LINES, TIMEOUT, cudaext, dump, program
+from harness import DEBUG, LINES, TIMEOUT, cudaext, dump, program, reported
 
 builds = pytest.mark.parametrize("flags", [DEBUG, LINES], ids=["debug", "optimised"])
 
@@ -16,20 +16,16 @@ def facts(barrier, *keys):
 
 def hung(debugger, binary, mode, has_set_in):
     """The barriers and the text of the first report that has the hang, which takes time to come."""
-    with debugger.start(binary, mode, 60) as process:
-        try:
-            assert process.stdout.readline() == "LAUNCHED\n"
-            deadline = time.monotonic() + TIMEOUT / 2
-            barriers = []
-            while not barriers or not has_set_in(barriers):
-                assert time.monotonic() < deadline, barriers
-                done = cudaext(debugger, "attach", "--json", "report.json", process.pid)
-                assert done.returncode == 0
-                kernels = json.loads((debugger.folder / "report.json").read_text())["kernels"]
-                barriers = kernels[0]["barriers"] if kernels else []
-            return barriers, done.stdout
-        finally:
-            process.kill()
+    with debugger.job(binary, mode, 60, greeting="LAUNCHED") as process:
+        deadline = time.monotonic() + TIMEOUT / 2
+        barriers = []
+        while not barriers or not has_set_in(barriers):
+            assert time.monotonic() < deadline, barriers
+            done, report = reported(debugger, "attach", process.pid)
+            assert done.returncode == 0
+            kernels = report["kernels"]
+            barriers = kernels[0]["barriers"] if kernels else []
+        return barriers, done.stdout
 
 
 def test_a_pipeline_that_is_one_arrival_short(offline):

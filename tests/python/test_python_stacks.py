@@ -1,6 +1,5 @@
 """Python frames in the host stacks of a report."""
 
-import json
 import random
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import pytest
 
 from cudaext import cpython
 from cudaext.report.merge import Merger, render_merged
-from harness import PYTHONS, cudaext
+from harness import PYTHONS, reported
 
 SCRIPT = """\
 import sys, threading
@@ -35,8 +34,8 @@ def snapshot(debugger, python, *arguments):
     (debugger.folder / "josé 🙂.py").write_text(SCRIPT)
     with debugger.start(python, "josé 🙂.py", *arguments, stdin=subprocess.PIPE) as process:
         process.stdout.readline()
-        done = cudaext(debugger, "attach", "--json", "report.json", process.pid)
-    return done.stdout, json.loads((debugger.folder / "report.json").read_text())
+        done, report = reported(debugger, "attach", process.pid)
+    return done.stdout, report
 
 
 @pytest.mark.parametrize("python", PYTHONS)
