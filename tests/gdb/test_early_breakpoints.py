@@ -80,6 +80,18 @@ def test_a_mistake_in_host_code_is_still_refused(offline):
     assert "No breakpoints" in log["info breakpoints"]
 
 
+def test_also_where_there_is_no_debug_information(offline):
+    log = offline.batch(program("saxpy"), "break _start if tile", "info breakpoints")
+    assert 'No symbol "tile"' in log[0] and "No breakpoints" in log[1]
+
+
+@pytest.mark.parametrize("place", ["main", "_start"])
+@pytest.mark.parametrize("text", ['$_streq((char *)$rdi, "a \\" tile")', "$rdi == 'k'"])
+def test_but_a_literal_is_no_name(offline, place, text):
+    log = offline.batch(program("saxpy"), f"break {place} if {text}", "info breakpoints")
+    assert f"stop only if {text}" in log["info breakpoints"]
+
+
 def hits(log):
     return re.findall(r"hit (?:Temporary b|B)reakpoint (\d+).*\n(\d+)\t", log.text)
 

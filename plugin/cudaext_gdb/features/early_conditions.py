@@ -21,6 +21,7 @@ from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.quoting import quoted
 
 _VARIABLE = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_]\w*\b(?!\s*\()", re.ASCII)
+_NO_VARIABLE = re.compile(r"""(["'])(?:\\.|[^\\])*?\1|\b(?:struct|class|union|enum) +\w+""")
 _LARGEST_SOURCE = 4 << 20
 _RESUMES = ("run", "start", "continue")
 
@@ -105,9 +106,10 @@ class _Names:
         if number <= self._newest or not entry or entry.meant_for_gpu or not entry.condition:
             return
         blocks = [gdb.block_for_pc(location.address) for location in entry.breakpoint.locations]
-        for name in _VARIABLE.findall(entry.condition) if blocks and self._files() else ():
+        names = _VARIABLE.findall(_NO_VARIABLE.sub(" ", entry.condition))
+        for name in names if blocks and self._files() else ():
             with contextlib.suppress(gdb.error):
-                found = [gdb.lookup_symbol(name, block) for block in blocks]
+                found = [gdb.lookup_symbol(name, block) for block in blocks if block is not None]
                 if any(symbol or is_member for symbol, is_member in found):
                     continue
                 if int(gdb.parse_and_eval(f"&{name}")) >= _native.INVENTED_ADDRESSES:
