@@ -62,6 +62,7 @@ void bind_values(py::module_& module) {
   py::class_<DriverInProcess>(module, "DriverInProcess").def(py::init<std::string, u64, bool>());
   py::class_<Errand>(module, "Errand")
       .def_property_readonly("done", [](const Errand& it) { return it.kind == Errand::kDone; })
+      .def_property_readonly("stalled", [](const Errand& it) { return it.kind == Errand::kYield; })
       .def_readonly("function", &Errand::function);
   py::class_<Watch>(module, "Watch")
       .def(py::init(

@@ -15,7 +15,10 @@ void EventPump::pump() {
       hold_();
     }
   }
-  while (!queue_.empty() && apply(queue_.front())) queue_.pop_front();
+  while (!queue_.empty() && apply(queue_.front())) {
+    queue_.pop_front();
+    last_heard_ = Clock::now();
+  }
 }
 
 void EventPump::acknowledge() {

@@ -19,6 +19,7 @@ class EventPump {
   /// Whether a host thread is waiting for acknowledge().
   bool awaited() const { return awaited_ && queue_.empty(); }
   void acknowledge();
+  Clock::time_point last_heard() const { return last_heard_; }
 
   bool attach_complete = false;
   bool detach_complete = false;
@@ -38,6 +39,7 @@ class EventPump {
   std::map<u32, u32> functions_seen_;  ///< By module id.
   u64 bytes_loaded_ = 0;
   bool awaited_ = false;
+  Clock::time_point last_heard_;
 };
 
 }  // namespace cudaext

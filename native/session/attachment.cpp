@@ -13,6 +13,10 @@ constexpr const char* kMustRun = "cudbgResumeForAttachDetach";
 constexpr const char* kCapabilities = "cudbgDebuggerCapabilities";
 constexpr const char* kInitialized = "cudbgDebuggerInitialized";
 constexpr const char* kAttachDescriptor = "cudbgInitiateDebuggerAttachProcedureFd";
+/// The bit of kMustRun that promises an event. Driver 580 sends none if there is no context.
+constexpr u32 kEventFollows = 1;
+constexpr std::chrono::milliseconds kLingering(100);
+constexpr std::chrono::milliseconds kLongSilence(250);
 
 }  // namespace
 
@@ -83,6 +87,11 @@ Errand Attachment::enter(Phase phase, Errand errand) {
   return errand;
 }
 
+Errand Attachment::await_event() {
+  const auto last = std::max(since_, target_->control()->events().last_heard());
+  return {Clock::now() - last > kLongSilence ? Errand::kYield : Errand::kRun};
+}
+
 void Attachment::begin_attach() {
   introduce();
   enter(Phase::kAsk, {});
@@ -111,7 +120,7 @@ Errand Attachment::after_asking() {
   const u32 code = read(kError);
   if (code == CUDBG_ERROR_ATTACH_NOT_POSSIBLE) {  // A thread may hold one of the driver's locks.
     phase_ = Phase::kAsk;
-    return {Errand::kRun};
+    return {Errand::kYield};
   }
   if (code != 0) throw Error("the driver refuses to attach (error " + hex(code) + ")");
   if (phase_ == Phase::kAwaitThread && read(kInitialized) == 0) return {Errand::kRun};
@@ -129,7 +138,7 @@ Errand Attachment::connect() {
       DebugApi::check("initializeAttachStub", result);
     if (read(kMustRun) != 0) return enter(Phase::kReplay, {Errand::kRun});
   } else if (!target_->control()->events().attach_complete) {
-    return {Errand::kRun};
+    return await_event();
   }
   write(kFlag, 1);
   target_->control()->finish_attach();
@@ -147,7 +156,8 @@ Errand Attachment::after_leaving() {
   write(kCapabilities, 0);
   write(kInitialized, 0);
   target_->control()->release();
-  if (flags != 0) return enter(Phase::kCleanUp, {Errand::kRun});
+  if (flags != 0)
+    return enter((flags & kEventFollows) != 0 ? Phase::kCleanUp : Phase::kLinger, {Errand::kRun});
   abandon();
   return enter(Phase::kIdle, {});
 }
@@ -173,7 +183,10 @@ Errand Attachment::next(Seconds timeout) {
     case Phase::kLeft:
       return after_leaving();
     case Phase::kCleanUp:
-      if (host_.lives() && !target_->control()->events().detach_complete) return {Errand::kRun};
+    case Phase::kLinger:
+      if (host_.lives() && !target_->control()->events().detach_complete &&
+          (phase_ == Phase::kCleanUp || Clock::now() - since_ < kLingering))
+        return await_event();
       abandon();
       return enter(Phase::kIdle, {});
     default:

@@ -15,8 +15,9 @@ struct DriverInProcess {
 struct Errand {
   enum Kind : u8 {
     kDone,
-    kCall,  ///< Call `void function()` in the process.
-    kRun,   ///< Let the process run for a moment.
+    kCall,   ///< Call `void function()` in the process.
+    kRun,    ///< Let the process run for a moment.
+    kYield,  ///< The same, and the driver may be waiting for a lock that the calling thread has.
   };
   Kind kind = kDone;
   u64 function = 0;
@@ -51,13 +52,15 @@ class Attachment {
     kReplay,
     kLeave,
     kLeft,
-    kCleanUp
+    kCleanUp,
+    kLinger
   };
 
   Errand ask();
   Errand after_asking();
   Errand connect();
   Errand after_leaving();
+  Errand await_event();
   Errand enter(Phase phase, Errand errand);
   void introduce();
   void open_target(bool attaching);

@@ -151,6 +151,8 @@ class Errand:
     done: bool
     #: To be called in the process. With 0, the process is to run for a moment.
     function: int
+    #: The driver may be waiting for a lock that the calling thread has.
+    stalled: bool
 
 class Wishes:
     def __init__(

@@ -20,7 +20,19 @@ from harness import (
     cudaext,
     dump,
     program,
+    reported,
     stack,
+)
+from leftovers import wait_until
+
+#: job.cu, with its thread nearly always in the driver.
+EAGER = (
+    (PROGRAMS / "job.cu")
+    .read_text()
+    .replace("ticks < 6000", "ticks < 6000000")
+    .replace("usleep(10000);", "")
+    .replace('unlink("/nonexistent/scratch.cu");', "")
+    .replace("cudaDeviceSynchronize();", "if (ticks % 8 == 0) cudaDeviceSynchronize();")
 )
 
 
@@ -93,9 +105,10 @@ def test_twenty_attaches_leave_the_program_unharmed(gpu):
         try:
             for _ in range(20):
                 start = time.monotonic()
-                assert cudaext(gpu, "attach", "--json", "report.json", process.pid).returncode == 0
+                done, report = reported(gpu, "attach", process.pid)
+                assert done.returncode == 0
                 print(f"attach, report and detach: {time.monotonic() - start:.2f} s")
-                check_hang(json.loads((gpu.folder / "report.json").read_text()))
+                check_hang(report)
             gpu.batch(None, f"attach {process.pid}", "cuda block 2", "set var *flag = 1")
             assert process.communicate(timeout=10)[0] == "cudaSuccess\n"
         finally:
@@ -267,19 +280,56 @@ def test_on_demand_reaches_a_fault_that_the_driver_waits_at(gpu):
 
 
 def start_late(debugger):
-    job = debugger.start(program("late_context", (*DEBUG, *DRIVER)))
-    assert job.stdout.readline() == "waiting\n"
-    return job
+    return debugger.job(program("late_context", (*DEBUG, *DRIVER)), greeting="waiting")
 
 
 def test_attach_between_cuinit_and_the_first_context(live):
     with start_late(live) as job:
+        commands = ["cuda break fill", "continue", "p threadIdx.x", "detach"]
+        assert live.batch(None, f"attach {job.pid}", *commands).values() == ["0"]
+        assert job.communicate(timeout=10)[0] == "done 0\n"
+
+
+def test_detach_before_the_first_context(live):
+    with start_late(live) as job:
+        log = live.batch(None, f"attach {job.pid}", "info cuda devices", "detach")
+        assert "sm_" in log["info cuda devices"] and "cudaext:" not in log
+        assert job.communicate(timeout=10)[0] == "done 0\n"
+
+
+def test_attach_to_a_thread_that_has_the_drivers_lock(start_fake):
+    debugger = start_fake(lock="lock")
+    with debugger.start(program("job"), "done") as job:
         try:
-            commands = ["cuda break fill", "continue", "p threadIdx.x", "detach"]
-            assert live.batch(None, f"attach {job.pid}", *commands).values() == ["0"]
-            assert job.communicate(timeout=10)[0] == "done 0\n"
+            assert wait_until((debugger.folder / "lock").exists)
+            log = debugger.batch(
+                None, "set cuda engage on-demand", f"attach {job.pid}", "shell rm lock",
+                "cuda break tick", "continue", "detach", "shell touch done",
+            )  # fmt: skip
+            assert "[CUDA kernel tick" in log["continue"] and "cudaext:" not in log
+            assert job.communicate(timeout=10)[0] == "ready\nright\n"
         finally:
             job.kill()
+
+
+def test_but_one_at_a_breakpoint_stays_there(start_fake):
+    log = start_fake(lock="lock").batch(
+        program("saxpy"), "set cuda engage on-demand", "set cuda driver-timeout 1",
+        "set breakpoint pending on", "tbreak access if $_streq((char *)$rdi, \"lock\")", "run",
+        "shell rm lock", "info cuda devices", "bt",
+    )  # fmt: skip
+    assert "did not attach" in log["info cuda devices"]
+    assert "access" in log["bt"].splitlines()[0] and "y[5]" not in log
+
+
+def test_attach_to_a_job_that_does_nothing_but_launch(live):
+    (source := live.folder / "eager.cu").write_text(EAGER)
+    with live.job(program(source), "done") as job:
+        for _ in range(3):
+            log = live.batch(None, f"attach {job.pid}", "info cuda devices", "detach")
+            assert "sm_" in log["info cuda devices"] and "cudaext:" not in log
+        (live.folder / "done").touch()
+        assert job.communicate(timeout=10)[0] == "right\n"
 
 
 def test_the_plugin_is_sourced_after_attaching(live):

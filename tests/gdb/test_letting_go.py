@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import KILL_ENGINE, TIMEOUT, program
+from harness import DEBUG, DRIVER, KILL_ENGINE, TIMEOUT, program
 from leftovers import assert_nothing_left
 
 LEFT = "one of the lost engine's breakpoints"
@@ -61,7 +61,24 @@ def test_nor_is_a_host_breakpoint_in_the_calls_that_free_it(live):
         "shell touch done", "continue",
     )  # fmt: skip
     assert "engine has died" in log and "for ever" not in log and "right\n" in log[-1]
-    assert re.search("keep y .* usleep", log["info breakpoints"])
+    assert re.search("keep y .*usleep", log["info breakpoints"])
+
+
+def test_a_program_is_freed_before_it_has_a_context(live):
+    log = live.batch(
+        program("late_context", (*DEBUG, *DRIVER)), "tbreak late_context.cu:11", "run",
+        "info cuda devices", KILL_ENGINE, "shell sleep 0.2", "continue", "continue",
+    )  # fmt: skip
+    assert "engine has died" in log and "for ever" not in log and "done 0\n" in log[-1]
+
+
+def test_and_while_its_main_thread_has_the_drivers_lock(start_fake):
+    unlock = "python import os; gdb.events.inferior_call.connect(lambda _: os.system('rm -f lock'))"
+    log = start_fake(lock="lock").batch(
+        program("job"), 'tbreak access if $_streq((char *)$rdi, "lock")', "run done", KILL_ENGINE,
+        "shell sleep 0.2", unlock, "continue", "shell touch done", "continue",
+    )  # fmt: skip
+    assert "engine has died" in log and "for ever" not in log and "right\n" in log[-1]
 
 
 def test_a_program_is_ended_if_the_driver_will_not_take_a_breakpoint_out(start_fake):

@@ -14,6 +14,7 @@ from cudaext_gdb.core.host_process import HostProcess
 from cudaext_gdb.core.process import Library
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.core.session import GpuSession
+from cudaext_gdb.gdbx import queries
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.output import warn
 from cudaext_gdb.gdbx.selection import selection_kept
@@ -62,10 +63,23 @@ def calling_into(registry: Registry, host: HostProcess) -> Iterator[None]:
 
 def attach(session: GpuSession, libcuda: Library) -> None:
     """With the process stopped and selected. It runs for a moment."""
+    by_chance = queries.why_stopped() in ("attach", "interrupt")
     session.engine.begin_attach(describe(session, libcuda))
-    usleep = process.libraries(libcuda.pid, r"libc[.-]")[0].address("usleep")
+    _run_traced(session, libcuda.pid, may_move=by_chance)
+
+
+def _run_traced(session: GpuSession, pid: int, may_move: bool) -> None:
+    """The selected thread does the errands, and so stays where it is while the others run.
+
+    It can be inside the driver with a lock. If it `may_move`, it then runs at every other turn.
+    """
+    usleep = process.libraries(pid, r"libc[.-]")[0].address("usleep")
+    own, moved = gdb.selected_thread(), False
     while not (errand := session.engine.next_errand()).done:
+        moved = may_move and errand.stalled and not moved
+        (max(own.inferior.threads(), key=lambda it: it.num) if moved else own).switch()
         _call(session, errand.function or usleep, 0 if errand.function else 10_000)
+    own.switch()
 
 
 def lift_breakpoints(session: GpuSession, pid: int) -> None:
@@ -85,15 +99,15 @@ def _call(session: GpuSession, function: int, argument: int) -> None:
 def detach(session: GpuSession, pid: int) -> None:
     """Leave a process that gdb has already let go, so that it runs as it would have alone."""
     session.engine.begin_detach()
+    _run_untraced(session, pid)
+
+
+def _run_untraced(session: GpuSession, pid: int) -> None:
     while not (errand := session.engine.next_errand()).done:
-        _run_untraced(errand, pid, session.shared.settings.timeout)
-
-
-def _run_untraced(errand: _native.Errand, pid: int, timeout: float) -> None:
-    if errand.function:
-        _native.call_in_process(pid, errand.function, timeout)
-    else:
-        time.sleep(0.002)
+        if errand.function:
+            _native.call_in_process(pid, errand.function, session.shared.settings.timeout)
+        else:
+            time.sleep(0.002)
 
 
 def silence(session: GpuSession) -> None:
@@ -111,7 +125,7 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
     """
     from cudaext_gdb.gdbx.calls import Crashed
 
-    libcuda, timeout = host.libcuda, session.shared.settings.timeout
+    libcuda = host.libcuda
     if libcuda is None:
         return
     for flag in ("cudbgIpcFlag", "cudbgDebuggerInitialized", "cudbgDebuggerCapabilities"):
@@ -123,20 +137,13 @@ def rescue(session: GpuSession, host: HostProcess, traced: bool) -> None:
         session.doom = _AT_BREAKPOINT
         return
     helper = GpuSession(session.shared)
-    usleep = process.libraries(host.pid, r"libc[.-]")[0].address("usleep")
 
     def run_errands() -> None:
-        calls, turn = 0, 0
-        while not (errand := helper.engine.next_errand()).done:
-            if not traced:
-                _run_untraced(errand, host.pid, timeout)
-                continue
-            threads = sorted(host.inferior.threads(), key=lambda it: it.num)
-            threads[turn % len(threads)].switch()
-            _call(helper, errand.function or usleep, 0 if errand.function else 10_000)
-            # Asked to call again, let another thread sleep: the first may hold the driver's lock.
-            calls += bool(errand.function)
-            turn = -1 if errand.function and calls > 1 else 0
+        if traced:
+            min(host.inferior.threads(), key=lambda it: it.num).switch()
+            _run_traced(helper, host.pid, may_move=True)
+        else:
+            _run_untraced(helper, host.pid)
 
     try:
         helper.spawn(host.pid)

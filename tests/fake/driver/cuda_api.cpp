@@ -80,6 +80,12 @@ u32 create_context(u64* context, int device) {
   if (answer.result != kSuccess) return answer.result;
   *context = answer.value;
   cudbgAttachHandlerAvailable = 1;
+  if (const std::string file{environment("FAKE_CUDA_LOCK")}; !file.empty()) {
+    ask("lock", {1});
+    std::ofstream(file).close();
+    while (access(file.c_str(), F_OK) == 0) usleep(1000);
+    ask("lock", {0});
+  }
   return kSuccess;
 }
 

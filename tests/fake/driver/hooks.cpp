@@ -91,6 +91,8 @@ void cudbgApiAttach() {
   fake::attach();
 }
 
-void cudbgApiDetach() { cudbgResumeForAttachDetach = fake::is_initialized() ? 1 : 0; }
+void cudbgApiDetach() {
+  cudbgResumeForAttachDetach = fake::is_initialized() ? 2 | cudbgAttachHandlerAvailable : 0;
+}
 
 }  // extern "C"

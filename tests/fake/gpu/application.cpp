@@ -193,6 +193,11 @@ void attach(Gpu& gpu, const Call& call) {
   call.reply();
 }
 
+void set_lock(Gpu& gpu, const Call& call) {
+  gpu.locked = call[0] != 0;
+  call.reply();
+}
+
 void awaits_debugger(Gpu& gpu, const Call& call) {
   call.reply(kSuccess, gpu.client_pid != 0 && gpu.debugger == nullptr ? 1 : 0);
 }
@@ -220,6 +225,7 @@ void serve_application(Gpu& gpu, const Call& call) {
       {"free", release},
       {"checkRange", check_range},
       {"awaits_debugger", awaits_debugger},
+      {"lock", set_lock},
       {"attach", attach}};
   handlers.at(call.request.name.data())(gpu, call);
 }

@@ -76,6 +76,12 @@ void set_flag(Debugger& debugger, const Call& call) {
   call.reply();
 }
 
+void request_cleanup(Debugger& debugger, const Call& call) {
+  debugger.detaching = true;
+  debugger.awaits_detach = (call[0] & 1) != 0;
+  call.reply();
+}
+
 const Module& module_of(Debugger& debugger, const Call& call) {
   require(debugger.gpu->modules.contains(call[1]), CUDBG_ERROR_INVALID_MODULE);
   return *debugger.gpu->modules[call[1]];
@@ -190,7 +196,7 @@ void serve_debugger(Debugger& debugger, const Call& call) {
       {"setKernelLaunchNotificationMode", set_launch_mode},
       {"initializeAttachStub", set_flag<&Debugger::stub_ready, true>},
       {"clearAttachState", set_flag<&Debugger::stub_ready, false>},
-      {"requestCleanupOnDetach", set_flag<&Debugger::detaching, true>}};
+      {"requestCleanupOnDetach", request_cleanup}};
   static const decltype(global_handlers) device_handlers = {
       {"getNumSMs", give_constant<kSms>},
       {"getNumWarps", give_constant<kWarpsPerSm>},

@@ -10,7 +10,7 @@ bool Gpu::advance() {
   deliver();
   const auto suspended = [this] { return std::ranges::any_of(devices, &Device::suspended); };
   if (debugger != nullptr && debugger->detaching && script_.empty() && !suspended()) {
-    post({CUDBG_EVENT_DETACH_COMPLETE});
+    if (debugger->awaits_detach) post({CUDBG_EVENT_DETACH_COMPLETE});
     release();
   }
   if (motion) continue_motion();

@@ -79,7 +79,7 @@ struct Debugger {
   std::function<void()> notify;
   std::shared_ptr<Gpu> gpu;  ///< An empty one while there is no application.
   std::deque<CUDBGEvent> async_events;
-  bool announce_launches = true, stub_ready = false, detaching = false;
+  bool announce_launches = true, stub_ready = false, detaching = false, awaits_detach = false;
 };
 
 /// The devices as one application sees them.
@@ -124,6 +124,7 @@ class Gpu {
   Debugger* debugger = nullptr;
   u32 client_pid = 0, session = 0;  ///< The debugger that the application was told of.
   bool attaching = false;
+  bool locked = false;  ///< By an application thread, which an attach must wait for.
 
  private:
   enum class Delivery : u8 { kUnsent, kSent, kRead };

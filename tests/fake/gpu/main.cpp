@@ -151,7 +151,7 @@ class Server {
       if (gpu->debugger != nullptr || found == debuggers_.end()) continue;
       Debugger& debugger = found->second;
       if (debugger.session != gpu->session || debugger.gpu->debugger != nullptr ||
-          (gpu->attaching && !debugger.stub_ready))
+          (gpu->attaching && (!debugger.stub_ready || gpu->locked)))
         continue;
       debugger.gpu = gpu;
       debugger.detaching = false;
