@@ -119,5 +119,8 @@ def test_each_thread_is_reported_once_at_an_atomic_that_it_is_taken_past(cold):
 
 def test_an_atomic_before_an_exit_that_is_made_twice_is_told_of(start_fake):
     binary = program("tally", OPTIMISED)
-    log = start_fake(cold=1).batch([binary, "last"], *START, "cuda watch sums+9 1", "continue")
+    # Each try at a detour takes a warp past the atomic, and a busy machine has more tries.
+    log = start_fake(cold=1).batch(
+        [binary, "last"], "set cuda detours off", *START, "cuda watch sums+9 1", "continue"
+    )
     assert log[-1].count(f"{WARNING} onto the atomic") == 1 and "wrong=1" in log[-1]
