@@ -41,12 +41,17 @@ def test_a_bad_driver_fails_a_batch_run_with_a_remedy(start_fake, settings, subj
     assert log.status == 1
 
 
-def test_without_libdwarf_it_fails_and_a_run_names_the_cause_once(fake, monkeypatch):
+def without_libdwarf(fake):
+    """Return what to put before a command line to hide the library from it."""
     library = re.search(r"ok +libdwarf +(.*)", fake.batch(None, "cuda doctor").text)[1]
     hide = ["unshare", "-m", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"', library]
     if subprocess.run([*hide, "true"]).returncode:
         pytest.skip("this user cannot make a mount namespace")
-    usual = fake.command_line
+    return hide
+
+
+def test_without_libdwarf_it_fails_and_a_run_names_the_cause_once(fake, monkeypatch):
+    hide, usual = without_libdwarf(fake), fake.command_line
     monkeypatch.setattr(fake, "command_line", lambda *options: [*hide, *usual(*options)])
     log = fake.batch(program("writers"), "cuda break-launch all", "run", "continue", "cuda doctor")
     assert log.text.count("install libdwarf") == 1 and "rebuilding" not in log

@@ -95,3 +95,28 @@ def test_summary_names_the_odd_rank_and_the_missing_one():
 
 def test_reports_without_a_rank_go_by_name():
     assert "  file0, file1: snapshot" in render_merged(merge(waiting(None), waiting(None)))
+
+
+def noted(rank, *notes):
+    return {**waiting(rank), "notes": list(notes)}
+
+
+def test_a_warning_from_a_rank_that_is_not_shown_is_kept():
+    warning = "GPU 1 is not watched.\x1b[2J"
+    merged = merge(noted(3, warning), noted(0, "Slow."), noted(1, "Slow.", warning), noted(2))
+    (group,) = merged["groups"]
+    notes = [member["notes"] for member in group["members"]]
+    assert notes == [["Slow."], ["Slow.", warning], [], [warning]]
+    text = render_merged(merged)
+    assert text.splitlines()[-1].startswith("ranks 1, 3: GPU 1 is not watched.")
+    assert text.count("Slow.") == 1 and "\x1b" not in text
+
+
+def test_a_note_for_each_of_many_ranks_is_cut_short():
+    text = render_merged(merge(*(noted(rank, f"Note {rank}.") for rank in range(100))))
+    assert text.splitlines()[-2:] == ["rank 16: Note 16.", "and 83 more notes, which --json writes"]
+
+
+def test_a_report_from_before_notes_merges():
+    old = {key: value for key, value in waiting(1).items() if key != "notes"}
+    assert merge(waiting(0), old)["groups"][0]["members"][1]["notes"] == []

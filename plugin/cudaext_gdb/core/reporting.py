@@ -34,7 +34,16 @@ def collect(session: GpuSession, with_gpu: bool = True) -> Report:
         report["outcome"] = "gpu-fault"
     if recorded := launch_sites.recording(session):
         _add_launches(session, recorded, report)
+    add_warnings(session, report)
     return report
+
+
+def add_warnings(session: GpuSession, report: Report) -> None:
+    """Note each of the run's warnings once, but for its failure, which is a report's error."""
+    failure = session.failure
+    for text in session.warnings:
+        if text not in report["notes"] and not (failure and failure in text):
+            report["notes"].append(text)
 
 
 def _add_launches(session: GpuSession, recorded: Ring, report: Report) -> None:

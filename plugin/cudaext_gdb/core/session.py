@@ -54,6 +54,8 @@ class GpuSession:
     def forget_run(self) -> None:
         self.saw_cuda = False
         self.past_failure: str | None = None
+        #: What the engine has warned of. Reports repeat it, since their readers may not see gdb.
+        self.warnings: list[str] = []
         #: Why the program must not go on, if a rescue has found a reason.
         self.doom = ""
         #: A fault found only as the program exited, and whether the host has stopped for it.

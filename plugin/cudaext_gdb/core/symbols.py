@@ -25,8 +25,7 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
     work = session.engine.work(for_focus and not session.need_reset)
     for line in work.log:
         say(line)
-    for text in work.warnings:
-        warn(text)
+    _warn(session, work.warnings)
     gpu, files = session.gpu, work.files
     if gpu is None:
         return
@@ -40,8 +39,7 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
                 complaints = _update(session, gpu, files, work.pending)
             finally:
                 session.shared.syncing = False
-        for text in filter(None, complaints):
-            warn(text)
+        _warn(session, complaints)
     if work.launch_mark is not None:
         with selection_kept(stopped):
             select_inferior(gpu)
@@ -51,6 +49,12 @@ def sync(session: GpuSession, stopped: bool = True, for_focus: bool = False) -> 
         with selection_kept(stopped):
             select_inferior(gpu)
             session.shared.on_write(session, *work.write_mark)
+
+
+def _warn(session: GpuSession, texts: list[str]) -> None:
+    for text in filter(None, texts):
+        session.warnings.append(text)
+        warn(text)
 
 
 def _update(

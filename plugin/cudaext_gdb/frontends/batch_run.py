@@ -157,6 +157,7 @@ class Run:
             if self._last_moment and self._last_moment["signal"] == report["signal"]:
                 report = self._last_moment
         report["exit_code"] = self._exit_code
+        reporting.add_warnings(registry.current(), report)
         report["outcome"] = "clean" if self._exit_code == 0 else "program-failure"
         if fault := registry.current().late_fault:
             report["outcome"], report["fault"] = "gpu-fault", fault

@@ -36,6 +36,7 @@ class Member(TypedDict):
     rank: int | None
     host: str
     pid: int | None
+    notes: list[str]
 
 
 class RankGroup(TypedDict):
@@ -59,7 +60,13 @@ class Merger:
         """`name` says where the report came from, and stands in for a missing rank."""
         group = self._groups.setdefault(_state(report), RankGroup(members=[], report=report))
         group["members"].append(
-            Member(input=name, rank=report["rank"], host=report["host"], pid=report["pid"])
+            Member(
+                input=name,
+                rank=report["rank"],
+                host=report["host"],
+                pid=report["pid"],
+                notes=report.get("notes", []),
+            )
         )
         if _by_rank(report) < _by_rank(group["report"]):
             group["report"] = report
@@ -101,7 +108,22 @@ def render_merged(merged: Merged) -> str:
         if first["pid"] is not None:
             heading += f" (pid {first['pid']} on {printable(first['host'])})"
         sections.append(f"== {heading} ==\n{render(group['report'])}")
+        if notes := _other_notes(first, others):
+            sections.append("\n".join(notes))
     return "\n\n".join(sections)
+
+
+def _other_notes(shown: Member, others: Sequence[Member]) -> list[str]:
+    """Return a line for each note that only the members not shown have."""
+    holders: dict[str, list[Member]] = {}
+    for member in others:
+        for note in dict.fromkeys(member["notes"]):
+            if note not in shown["notes"]:
+                holders.setdefault(note, []).append(member)
+    lines = [f"{_names(members)}: {printable(note)}" for note, members in holders.items()]
+    if hidden := len(lines[MAX_NUMBERS:]):
+        lines[MAX_NUMBERS:] = [f"and {plural(hidden, 'more note')}, which --json writes"]
+    return lines
 
 
 def _by_rank(item: Report | Member) -> tuple[bool, int]:
