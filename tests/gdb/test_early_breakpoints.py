@@ -92,6 +92,32 @@ def test_but_a_literal_is_no_name(offline, place, text):
     assert f"stop only if {text}" in log["info breakpoints"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "config::rounds == 3", ":: config :: rounds", "Job::started", "Box<int>::made == 5",
+        "kind == (config::Kind)1", "kind == config::kLarge", "job . size == 7", "größe == 5",
+        "job.next -> size", "sizeof(struct Job) > 4",
+    ],
+)  # fmt: skip
+def test_nor_is_a_member_of_anything(fake, text):
+    wanted = f"break scopes.cu:35 if mode == Mode::slow && {text}"
+    assert fake.batch(program("scopes"), wanted, "run", "print turn").values() == ["2"]
+
+
+def test_a_condition_may_suit_only_one_of_the_hosts_functions(offline):
+    log = offline.batch(program("scopes"), "break half if mine == 1", "info breakpoints")
+    assert "stop only if mine == 1" in log[1]
+
+
+def test_the_check_leaves_a_breakpoint_and_the_settings_as_they_were(offline):
+    log = offline.batch(
+        program("scopes"), "tbreak scopes.cu:35 if turn == 1", "info breakpoints", "print 1"
+    )
+    assert len(log[0].splitlines()) == 1 and log[2] == "$1 = 1\n"
+    assert re.search(r"del +y .*:35\n\tstop only if turn == 1\n$", log[1])
+
+
 def hits(log):
     return re.findall(r"hit (?:Temporary b|B)reakpoint (\d+).*\n(\d+)\t", log.text)
 

@@ -14,6 +14,7 @@ import gdb
 
 from cudaext import _native
 from cudaext.text import decoded, os_name
+from cudaext_gdb.core import breakpoints
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.gdbx import displays, queries
 from cudaext_gdb.gdbx.commands import interpreter, run
@@ -21,7 +22,6 @@ from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.quoting import quoted
 
 _VARIABLE = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_]\w*\b(?!\s*\()", re.ASCII)
-_NO_VARIABLE = re.compile(r"""(["'])(?:\\.|[^\\])*?\1|\b(?:struct|class|union|enum) +\w+""")
 _LARGEST_SOURCE = 4 << 20
 _RESUMES = ("run", "start", "continue")
 
@@ -105,18 +105,16 @@ class _Names:
         entry = self._registry.known.get(number := max(self._registry.known, default=0))
         if number <= self._newest or not entry or entry.meant_for_gpu or not entry.condition:
             return
-        blocks = [gdb.block_for_pc(location.address) for location in entry.breakpoint.locations]
-        names = _VARIABLE.findall(_NO_VARIABLE.sub(" ", entry.condition))
-        for name in names if blocks and self._files() else ():
-            with contextlib.suppress(gdb.error):
-                found = [gdb.lookup_symbol(name, block) for block in blocks if block is not None]
-                if any(symbol or is_member for symbol, is_member in found):
-                    continue
-                if int(gdb.parse_and_eval(f"&{name}")) >= _native.INVENTED_ADDRESSES:
-                    entry.breakpoint.delete()
-                    raise gdb.GdbError(
-                        f'No symbol "{name}" in that host code, so breakpoint {number} is deleted.'
-                    )
+        if entry.breakpoint.pending or not (files := self._files()):
+            return
+        with breakpoints.updating(self._registry):
+            readings = queries.untyped_names(number, entry.condition)
+        ours = [[name for name, file in names if file in files] for names in readings]
+        if ours and all(ours):
+            entry.breakpoint.delete()
+            raise gdb.GdbError(
+                f'No symbol "{ours[0][0]}" in that host code, so breakpoint {number} is deleted.'
+            )
 
 
 def register(registry: Registry) -> None:

@@ -9,6 +9,7 @@ import gdb
 
 from cudaext_gdb.gdbx.commands import run, unwrapped
 from cudaext_gdb.gdbx.names import text_of
+from cudaext_gdb.gdbx.parameters import setting
 from cudaext_gdb.gdbx.quoting import one_line
 
 _STOPS: tuple[tuple[Literal["step", "interrupt", "other"], str], ...] = (
@@ -72,6 +73,17 @@ def condition_is_invalid(number: int, addresses: Collection[int]) -> bool:
     rows = run(f"with print address on -- info breakpoints {number}").splitlines()
     rows = [row for row in rows if any(f"{address:016x}" in row for address in addresses)]
     return bool(rows) and all(" N* " in row for row in rows)
+
+
+def untyped_names(number: int, condition: str) -> list[list[tuple[str, str]]]:
+    """Set a breakpoint's condition again, to see how gdb reads it at each place that accepts it.
+
+    Return, for each reading, the names that have no debug information, with their symbol files.
+    """
+    with setting("debug expression", "1"):  # gdb 13's "with" would add the tree of its own 0.
+        text = run(f"condition -force {number} {condition}")
+    trees = re.split(r"^Operation: ", text, flags=re.MULTILINE)[1:]
+    return [re.findall(r"^ +Minsym (\w+) in objfile (.*)", it, re.MULTILINE) for it in trees]
 
 
 def agent_listing(expression: str, pc: int, location: str | None) -> str | None:
