@@ -49,6 +49,15 @@ def test_dprintf_set_before_the_run_prints_once_for_each_thread(live):
     assert "cudaext:" not in log
 
 
+def test_dprintf_set_after_a_call_prints_too(fake):
+    """gdb 18 announces a resume for the call, and no stop."""
+    log = fake.batch(
+        [program("saxpy"), "1", "2"], "tbreak saxpy.cu:30", "run", "print (int)getpid() > 0",
+        'dprintf saxpy.cu:17,"i=%d\\n", i', "continue",
+    )  # fmt: skip
+    assert len(re.findall(r"^i=\d+$", log[-1], re.MULTILINE)) == 512
+
+
 def test_a_python_breakpoint_logs_the_host_and_every_thread_while_kernels_load(live):
     (live.folder / "log.py").write_text(
         "class Log(gdb.Breakpoint):\n"

@@ -29,9 +29,13 @@ class Stops:
         self._in_background = False
         #: The program runs, or is at a breakpoint whose commands will resume it.
         self._under_way = False
+        #: The calls into the program that are under way. gdb 18 tells of a resume for each, and of
+        #: no stop when it returns.
+        self._calls = 0
         registry.on_begin.append(lambda _: divert_ctrl_c(self._takes_ctrl_c))
         registry.on_end.append(lambda session: hidden.remove(session.marks))
         gdb.events.cont.connect(registry.in_flight(self._on_continue))
+        gdb.events.inferior_call.connect(self._on_call)
         gdb.events.stop.connect(guarded(self._on_stop))
         gdb.events.before_prompt.connect(guarded(self._on_prompt))
         gdb.events.exited.connect(self._on_exited)
@@ -43,9 +47,13 @@ class Stops:
             self._registry.interrupt_program()
         return takes
 
+    def _on_call(self, event: object) -> None:
+        begins = isinstance(event, gdb.InferiorCallPreEvent)
+        self._calls = self._calls + 1 if begins else max(self._calls - 1, 0)
+
     def _on_continue(self, _: gdb.ContinueEvent) -> None:
         registry = self._registry
-        if registry.busy or self._resumed:
+        if registry.busy or self._resumed or self._calls:
             return
         self._resumed = self._under_way = True
         registry.on_resume()
@@ -112,7 +120,7 @@ class Stops:
     ) -> None:
         """`resume` is the command with which to go on from here, if that can be done."""
         registry = self._registry
-        self._resumed = False
+        self._resumed, self._calls = False, 0
         registry.on_stop()
         lifecycle.watch_selected(registry)
         lifecycle.notice_attach(registry)
