@@ -13,6 +13,7 @@ from cudaext_gdb.frontends import mi
 from cudaext_gdb.gdbx import names
 from cudaext_gdb.gdbx.define import abbreviate, prefix_command
 from cudaext_gdb.gdbx.output import guarded
+from cudaext_gdb.gdbx.selection import frame_kept
 from cudaext_gdb.instance import registry
 
 #: A release has taken these, and a newer command would make them ambiguous.
@@ -53,10 +54,11 @@ def install() -> None:
     mi.register(registry)
     atexit.register(registry.shut_down)
     # With -ex, or at the prompt, gdb has a program and perhaps a process already.
-    for objfile in gdb.objfiles():
-        guarded(breakpoints.prepare_for)(registry, objfile)
-    guarded(breakpoints.refresh)(registry)
-    guarded(lifecycle.adopt)(registry)
+    with frame_kept():
+        for objfile in gdb.objfiles():
+            guarded(breakpoints.prepare_for)(registry, objfile)
+        guarded(breakpoints.refresh)(registry)
+        guarded(lifecycle.adopt)(registry)
     if "gdb.dap" in sys.modules:
         from cudaext_gdb.frontends import dap
 

@@ -20,6 +20,7 @@ from cudaext_gdb.gdbx import displays, queries
 from cudaext_gdb.gdbx.commands import interpreter, run
 from cudaext_gdb.gdbx.names import text_of
 from cudaext_gdb.gdbx.quoting import quoted
+from cudaext_gdb.gdbx.selection import frame_kept
 
 _VARIABLE = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_]\w*\b(?!\s*\()", re.ASCII)
 _LARGEST_SOURCE = 4 << 20
@@ -66,7 +67,8 @@ class _Names:
         if registry.busy or registry.is_gpu(gdb.selected_inferior()):
             return
         if not self._files():
-            self._declare()
+            with frame_kept():
+                self._declare()
         # Only while needed: these must work in a process that has ended unreported.
         for command in _RESUMES:
             registry.hooks.before(command, self._withdraw)

@@ -57,10 +57,15 @@ class Hooks(gdb.Command):
         self._add(_name("hook", command), action)
 
     def no_longer_before(self, command: str, action: Callable[[], object]) -> None:
-        hook = _name("hook", command)
+        self._remove(_name("hook", command), action)
+
+    def no_longer_after(self, command: str, action: Callable[[], object]) -> None:
+        self._remove(_name("hookpost", command), action)
+
+    def _remove(self, hook: str, action: Callable[[], object]) -> None:
         if others := [it for it in self._actions.pop(hook, ()) if it != action]:
             self._actions[hook] = others
-        elif _body(hook) == f"{_DOOR} {hook}":
+        elif _body(hook, self._listing) == f"{_DOOR} {hook}":
             gdb.execute(f"define {hook}\nend")  # gdb can empty a hook, but not delete it.
 
     def after(self, command: str, action: Callable[[], object]) -> None:

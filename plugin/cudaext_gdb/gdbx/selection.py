@@ -8,6 +8,8 @@ import gdb
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.parameters import setting
 
+OuterFrame = tuple[gdb.InferiorThread, gdb.Frame]
+
 
 def forget_cached_state() -> None:
     run("maint flush register-cache")
@@ -58,6 +60,32 @@ def select_frame(level: int) -> None:
     if level:
         with contextlib.suppress(gdb.error), setting("suppress-cli-notifications", True):
             run(f"select-frame level {level}")
+
+
+def outer_frame() -> OuterFrame | None:
+    """Return the selected frame, unless it is the innermost."""
+    if (thread := selected_thread()) is not None and thread.is_stopped():
+        with contextlib.suppress(gdb.error):
+            if (frame := gdb.selected_frame()).level():
+                return thread, frame
+    return None
+
+
+def return_to(outer: OuterFrame | None) -> None:
+    """Select it again if gdb has dropped it. Unlike a command, this does not move the TUI."""
+    if outer and outer[0] is selected_thread() and outer[0].is_stopped() and not outer_frame():
+        with contextlib.suppress(gdb.error):
+            outer[1].select()
+
+
+@contextlib.contextmanager
+def frame_kept() -> Iterator[None]:
+    """For a change of symbol files, after which gdb selects frame 0."""
+    outer = outer_frame()
+    try:
+        yield
+    finally:
+        return_to(outer)
 
 
 def enclosing_function(block: gdb.Block | None) -> gdb.Block | None:
