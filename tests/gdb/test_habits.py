@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from harness import DEBUG, LINES, PROGRAMS, dump, program, source_line, stack
 
 
@@ -221,6 +223,28 @@ def test_a_display_outlives_a_stop_on_the_other_side(live):
     log = live.batch(kinds(), *commands, "continue", "continue")
     assert "[CUDA kernel last" in log[-2]
     assert "k = 4" in log[-1]
+
+
+@pytest.mark.parametrize("engage", ["always", "on-demand"])
+def test_and_the_coming_of_the_gpu(fake, drive, engage):
+    log = drive(
+        fake, program("saxpy"), f"set cuda engage {engage}", "tbreak saxpy.cu:29", "run",
+        "display/x blocks", "display reps", "disable display 2", "next", "info cuda devices",
+        "next", "info display",
+    )  # fmt: skip
+    assert all(it.count(": /x blocks = 0x4") == 1 for it in log.all("next"))
+    assert re.findall(r"^\d+: +([yn]) +(.*\w)", log[-1], re.M) == [
+        ("y", "/x blocks"),
+        ("n", "reps"),
+    ]
+
+
+def test_x_goes_on_from_where_it_was_after_a_step(fake):
+    log = fake.batch(
+        program("saxpy"), "break saxpy.cu:30", "run", "x/1fw h._M_impl._M_start + 5", "next",
+        "print *(float *)$_", "x",
+    )  # fmt: skip
+    assert log.values() == ["5"] and log["x"].split()[-1] == "6"
 
 
 def test_cuda_break_completes_kernels_and_files(offline):

@@ -48,6 +48,7 @@ def _connect(registry: Registry, session: GpuSession, running: bool) -> None:
         session.gpu = gpu = max(gdb.inferiors(), key=lambda inferior: inferior.num)
     select_inferior(gpu)
     if not gpu.progspace.objfiles():
+        registry.displays.before_symbols_go()
         run(f"file -readnow {quoted(registry.scratch.store('GPU', _native.idle_symbols()))}")
     if len(registry.gpus) == 1:
         frame_function.install()

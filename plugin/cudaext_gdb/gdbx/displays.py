@@ -1,7 +1,7 @@
 """Keeps the user's `display`s, which gdb would lose in two ways (test_habits.py).
 
-remove-symbol-file deletes them all. And a stop in another inferior, where the names mean nothing,
-disables one for good.
+`file` and `remove-symbol-file` delete them all. And a stop in another inferior, where the names
+mean nothing, disables one for good.
 """
 
 import re

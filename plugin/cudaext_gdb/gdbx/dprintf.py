@@ -66,11 +66,21 @@ class Dprintfs:
     def __init__(self, saved: Callable[[], str]) -> None:
         self._saved = saved
         self._seen: dict[int, Dprintf] = {}
+        self._newest = 0
 
     def any(self) -> bool:
         return bool(self._seen)
 
     def all_now(self) -> list[Dprintf]:
+        """A listing changes `$_` and `x`'s next address, so there is none without a reason."""
+        newest = int(gdb.convenience_variable("bpnum") or 0)
+        others = {it.number for it in gdb.breakpoints()}
+        if self._seen or not others.issuperset(range(self._newest + 1, newest + 1)):
+            self._read()
+        self._newest = newest
+        return list(self._seen.values())
+
+    def _read(self) -> None:
         rows = _ROWS.findall(run("info breakpoints"))
         if rows:  # Only then, since front ends are told of every setting that changes.
             plainly = "with filename-display absolute -- with print address on -- "
@@ -83,4 +93,3 @@ class Dprintfs:
                 self._seen.setdefault(number, Dprintf(number, location))
         for number, enabled, text in rows:
             self._seen[int(number)].update(enabled == "y", text)
-        return list(self._seen.values())
