@@ -51,9 +51,9 @@ def test_dprintf_set_before_the_run_prints_once_for_each_thread(live):
     assert "cudaext:" not in log
 
 
-def test_dprintf_set_after_a_call_prints_too(fake):
+def test_dprintf_set_after_a_call_prints_too(live):
     """gdb 18 announces a resume for the call, and no stop."""
-    log = fake.batch(
+    log = live.batch(
         [program("saxpy"), "1", "2"], "tbreak saxpy.cu:30", "run", "print (int)getpid() > 0",
         'dprintf saxpy.cu:17,"i=%d\\n", i', "continue",
     )  # fmt: skip
@@ -226,9 +226,9 @@ def test_a_display_outlives_a_stop_on_the_other_side(live):
 
 
 @pytest.mark.parametrize("engage", ["always", "on-demand"])
-def test_and_the_coming_of_the_gpu(fake, drive, engage):
+def test_and_the_coming_of_the_gpu(live, drive, engage):
     log = drive(
-        fake, program("saxpy"), f"set cuda engage {engage}", "tbreak saxpy.cu:29", "run",
+        live, program("saxpy"), f"set cuda engage {engage}", "tbreak saxpy.cu:29", "run",
         "display/x blocks", "display reps", "disable display 2", "next", "info cuda devices",
         "next", "info display",
     )  # fmt: skip

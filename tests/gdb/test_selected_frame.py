@@ -20,9 +20,9 @@ LEVEL = "python print(gdb.selected_frame().level())"
 
 
 @pytest.mark.parametrize("start", [ON_GPU, ON_HOST, ON_DEMAND], ids=["GPU", "host", "on demand"])
-def test_a_lookup_keeps_the_frame(fake, start):
+def test_a_lookup_keeps_the_frame(live, start):
     commands = [word for it in LOOKUPS for word in (it, "print n")]
-    assert fake.batch(program("saxpy"), *start, *commands).values() == ["1024"] * len(LOOKUPS)
+    assert live.batch(program("saxpy"), *start, *commands).values() == ["1024"] * len(LOOKUPS)
 
 
 def test_also_before_the_program_has_used_cuda(fake):
