@@ -33,7 +33,7 @@ class FrameKeeper:
         ]
 
     def start(self) -> None:
-        """Call it before there is a second inferior."""
+        """Nothing is hooked until this, which is for when there can be a second inferior."""
         if not self._started:
             self._started = True
             with self._hooks.together():

@@ -41,10 +41,8 @@ def selected_thread() -> gdb.InferiorThread | None:
 def selection_kept(frame: bool = True) -> Iterator[None]:
     """Put back the selected inferior, thread and frame. Leave `frame` out where gdb is busy."""
     inferior, thread = gdb.selected_inferior(), selected_thread()
-    level = 0
-    if frame and thread is not None and thread.is_stopped():
-        with contextlib.suppress(gdb.error):
-            level = gdb.selected_frame().level()
+    outer = outer_frame() if frame else None
+    level = outer[1].level() if outer else 0
     try:
         yield
     finally:
