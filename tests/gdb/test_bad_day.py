@@ -340,7 +340,7 @@ def test_soak_runs_in_one_gdb(live):
 
 def test_soak_stops_and_continues(live):
     live.env.update(EXACT_HEAP)
-    count = 50 if live.fake else 1000
+    count = 1000  # With fewer, the slack would hide one more value leaked at each stop.
     with live.terminal(program("saxpy"), "1", count) as gdb:
 
         def cycle(index):

@@ -5,10 +5,13 @@ and the next `print` is then of the wrong frame. The commands that do so are hoo
 choice of an outer frame to the next resume: cudaext uses some of them while the program runs.
 """
 
+import contextlib
 import functools
 
+import gdb
+
 from cudaext_gdb.gdbx.hooks import Hooks
-from cudaext_gdb.gdbx.selection import OuterFrame, outer_frame, return_to
+from cudaext_gdb.gdbx.selection import OuterFrame, outer_frame, return_to, stopped_thread
 
 _LOSING = (
     "list", "edit", "break", "tbreak", "hbreak", "thbreak", "rbreak", "dprintf", "trace", "clear",
@@ -65,7 +68,9 @@ class FrameKeeper:
                 return_to(frame)
         self._before.clear()
         self._prompted = True
-        self.arm()
+        if self._started and not self._armed and stopped_thread():
+            with contextlib.suppress(gdb.error):  # The thread may have ended unreported.
+                self._hooks.silently(self.arm)  # Outside a command, finding the frame leaks.
 
     def _note(self, command: str) -> None:
         self._before[command] = outer_frame()

@@ -73,6 +73,6 @@ class Hooks(gdb.Command):
         self._add(_name("hookpost", command), action)
 
     def silently(self, action: Callable[[], object]) -> None:
-        """Call `action` inside a command, which is the one way to capture gdb's warnings."""
+        """Call `action` inside a command, which captures gdb's warnings and frees its values."""
         self._actions["silently"] = [action]
         run(f"{_DOOR} silently")

@@ -37,6 +37,12 @@ def selected_thread() -> gdb.InferiorThread | None:
         return None
 
 
+def stopped_thread() -> gdb.InferiorThread | None:
+    """Return the selected thread, unless it is running."""
+    thread = selected_thread()
+    return thread if thread is not None and thread.is_stopped() else None
+
+
 @contextlib.contextmanager
 def selection_kept(frame: bool = True) -> Iterator[None]:
     """Put back the selected inferior, thread and frame. Leave `frame` out where gdb is busy."""
@@ -62,7 +68,7 @@ def select_frame(level: int) -> None:
 
 def outer_frame() -> OuterFrame | None:
     """Return the selected frame, unless it is the innermost."""
-    if (thread := selected_thread()) is not None and thread.is_stopped():
+    if thread := stopped_thread():
         with contextlib.suppress(gdb.error):
             if (frame := gdb.selected_frame()).level():
                 return thread, frame
@@ -71,7 +77,7 @@ def outer_frame() -> OuterFrame | None:
 
 def return_to(outer: OuterFrame | None) -> None:
     """Select it again if gdb has dropped it. Unlike a command, this does not move the TUI."""
-    if outer and outer[0] is selected_thread() and outer[0].is_stopped() and not outer_frame():
+    if outer and outer[0] is stopped_thread() and not outer_frame():
         with contextlib.suppress(gdb.error):
             outer[1].select()
 
