@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -40,13 +39,17 @@ off_t dump_size() {
 
 /// The driver's event thread must have had the time to itself: it can be held up for seconds by
 /// other processes' faults, or by the program's callbacks.
-bool dump_begins(const Ring& own) {
+bool dump_begins(Ring& own) {
   if (own.recorded == 0) return dump_size() >= 0;
   const u64 limit = now_ms() + kLongestHoldMs;
   u64 end = last_active + settings()->hold_ms;
   for (bool was_busy = false; dump_size() < 0; usleep(kPause)) {
     const bool busy = event_thread_is_busy();
-    if (now_ms() >= (busy ? limit : std::min(end, limit))) return false;
+    if (!busy && now_ms() >= end) return false;
+    if (now_ms() >= limit) {
+      own.unsettled = 1;
+      return false;
+    }
     // Once may be just its regular look.
     if (busy && was_busy) end = now_ms() + settings()->hold_ms;
     was_busy = busy;
@@ -71,7 +74,7 @@ void note_activity() {
 }
 
 void settle() {
-  const Ring* own = existing_ring();
+  Ring* own = existing_ring();
   // After vfork, the ring is the parent's.
   if (own == nullptr || own->pid != static_cast<u32>(getpid()) || !awaits_dumps()) return;
   if (!dump_begins(*own)) return;

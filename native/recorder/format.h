@@ -87,7 +87,8 @@ struct Ring {
   /// Calls that have ended well, those in progress, and queries that have found work unfinished.
   std::atomic<u64> progress, inside, not_ready;
   std::atomic<u64> callbacks;  ///< Nonzero once the program has given the driver a function to run.
-  std::array<u64, 6> unused;
+  std::atomic<u64> unsettled;  ///< Nonzero if a hold has run out while the driver was still busy.
+  std::array<u64, 5> unused;
   /// Launches that go into a graph are kept apart, since they run long afterwards.
   std::array<Entry, kEntries> recent, in_graphs;
   std::array<u8, 2 << 20> heap;

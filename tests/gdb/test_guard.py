@@ -166,6 +166,16 @@ def test_a_fault_that_comes_after_a_good_wait_is_not_lost_at_the_end(fake, endin
     assert done.stdout == "0\n" and report["fault"]["kernel"] == "gather"
 
 
+@pytest.mark.parametrize(("ending", "code"), [("", 0), ("sys.exit(7)", 1)])
+def test_a_hold_that_runs_out_is_told(fake, ending, code):
+    fake.env["FAKE_CUDA_DUMP_LATE"] = "60000"
+    script = job(fake, f"\nimport sys\nstart()\ngather(bad=True)\nwait()\n{ending}")
+    done, report = guard(fake, "--", sys.executable, script, code=code)
+    (note,) = report["notes"]
+    assert f"in process {report['pid']}," in note and "may have been lost" in note
+    assert done.stderr.count(note) == 1
+
+
 def check_prompt_reset(debugger, text):
     """A reset of the device after `text` does not wait for the longest hold."""
     text += """
@@ -174,7 +184,7 @@ def check_prompt_reset(debugger, text):
         print(time.monotonic() - began)
         """
     done = cudaext(debugger, "guard", "--", sys.executable, job(debugger, text))
-    assert done.returncode == 0 and float(done.stdout) < 8
+    assert done.returncode == 0 and float(done.stdout) < 8 and "still busy" not in done.stderr
 
 
 def test_a_healthy_process_is_held_only_briefly(live):

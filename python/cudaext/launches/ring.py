@@ -14,7 +14,7 @@ from cudaext.launches.folder import MAGIC
 from cudaext.text import decoded
 
 ENTRIES = 4096
-_HEADER = struct.Struct("<IIiIIIIIQQQQQQ48x")
+_HEADER = struct.Struct("<IIiIIIIIQQQQQQQ40x")
 _ENTRY = struct.Struct("<QHBBIQQQI3I3III4x48I112s")
 _SITE = struct.Struct("<QQIII4x")
 _HEAP_START = _HEADER.size + 2 * ENTRIES * _ENTRY.size
@@ -45,6 +45,7 @@ class Header(NamedTuple):
     inside: int
     not_ready: int
     callbacks: int = 0
+    unsettled: int = 0
 
 
 class Site(NamedTuple):

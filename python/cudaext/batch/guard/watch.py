@@ -25,6 +25,10 @@ _RING_SECONDS = 0.25
 #: The code of a signal from the terminal, which the whole job has had.
 _SI_KERNEL = 0x80
 _QUIET_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
+_UNSETTLED = (
+    "The CUDA driver was still busy after 10 s in process {}, which was then let go. A GPU fault "
+    "near its end may have been lost, or have crashed it. Run the job again on a quieter card."
+)
 
 
 class Options(NamedTuple):
@@ -213,4 +217,8 @@ class _Watch:
             report["signal"] = processes.signal_name(-code)
         else:
             report["exit_code"] = code
+        if unsettled := sorted(pid for pid, it in self._traces.headers().items() if it.unsettled):
+            report["notes"] = [note := _UNSETTLED.format(", ".join(map(str, unsettled)))]
+            if not code:  # Or the report is printed, with its notes.
+                self._warn(note)
         return report
