@@ -28,6 +28,17 @@ def test_a_breakpoint_fires_in_each_forked_worker(live):
     assert_nothing_left(live)
 
 
+def test_job_goes_past_workers_that_end_together(fake):
+    for gap in range(0, 1500, 100):
+        log = fake.batch([program("together"), gap], JOB, "job")
+        ends = dict(re.findall(r"\[Inferior (\d+) \(process \d+\) (.*)\]", log["job"]))
+        assert "codes: 3" in log and "cudaext:" not in log and len(ends) == 3
+        assert ends.pop("1") in ("exited normally", "has ended")
+        told = [int(it.split()[-1]) for it in ends.values() if it != "has ended"]
+        assert len(set(told)) == len(told) and set(told) <= {1, 2}
+        assert_nothing_left(fake)
+
+
 def test_following_the_child(live):
     commands = ["set follow-fork-mode child", "break work", "run", "p rank", "continue"]
     log = live.batch(program("workers"), *commands)
