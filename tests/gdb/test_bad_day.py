@@ -321,6 +321,8 @@ def soak(gdb, count, cycle, foreign_kb):
     # Partly used pages of the heap come and go, and so does gdb's event pipe.
     slack = {"heap kB": heap, "resident kB": 6 << 10, "descriptors": 2, "threads": 0}
     now = usage()
+    if "3.10." in gdb("python import sys; print(sys.version.split()[0])"):
+        slack["heap kB"] += 300  # One of its tables doubles, once in 3,000 stops.
     print(f"once warm: {warm[-1]}; at the end: {now}")
     assert not [name for name in now if now[name] > max(it[name] for it in warm) + slack[name]]
 
