@@ -4,7 +4,7 @@ import gdb
 
 from cudaext_gdb.core.registry import Registry
 from cudaext_gdb.gdbx.output import guarded
-from cudaext_gdb.gdbx.selection import selected_thread
+from cudaext_gdb.gdbx.selection import stopped_thread
 
 
 def register(registry: Registry) -> None:
@@ -20,11 +20,9 @@ def register(registry: Registry) -> None:
 
     @guarded
     def announce() -> None:
-        thread = selected_thread()
         if (
             registry.current().on_gpu()
-            and thread is not None
-            and thread.is_stopped()
+            and stopped_thread()
             and gdb.selected_frame().type() == gdb.INLINE_FRAME
             and gdb.parameter("range-stepping")
         ):

@@ -7,7 +7,7 @@ from cudaext_gdb.gdbx.selection import (
     first_inferior,
     select_frame,
     select_inferior,
-    selected_thread,
+    stopped_thread,
 )
 
 _FILES = ("file", "exec-file", "core-file")
@@ -38,7 +38,7 @@ class _Detour:
         registry, inferior = self._registry, gdb.selected_inferior()
         if registry.busy or not registry.is_gpu(inferior):
             return
-        if (thread := selected_thread()) is not None and thread.is_stopped():
+        if thread := stopped_thread():
             self._left = thread, gdb.selected_frame().level()
         home = (session := registry.owner(inferior)) and session.home
         select_inferior(home if home and home.is_valid() else first_inferior())

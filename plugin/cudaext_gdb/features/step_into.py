@@ -13,7 +13,7 @@ from cudaext_gdb.core.session import GpuSession
 from cudaext_gdb.gdbx import hidden, mi_token
 from cudaext_gdb.gdbx.commands import run
 from cudaext_gdb.gdbx.output import warn
-from cudaext_gdb.gdbx.selection import selected_thread
+from cudaext_gdb.gdbx.selection import selected_thread, stopped_thread
 
 #: How long `step` waits for a kernel to start once its launch has returned.
 _LAUNCH_SECONDS = 5
@@ -88,8 +88,7 @@ class _Follower:
             self._guard[0].thread = gdb.selected_thread().global_num
         self._was_in_stub = False
         mi_token.execute(resume)
-        thread = selected_thread()
-        if not self._registry.current().on_gpu() and thread is not None and thread.is_stopped():
+        if not self._registry.current().on_gpu() and stopped_thread():
             gdb.execute("frame")
 
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import gdb
 
 from cudaext_gdb.gdbx.output import guarded
-from cudaext_gdb.gdbx.selection import selected_thread
+from cudaext_gdb.gdbx.selection import stopped_thread
 
 #: What the server calls at a resume, to forget frames and values.
 _CACHES = (
@@ -124,8 +124,7 @@ class _Stops:
         if self._plugin.is_busy():
             gdb.post_event(lambda: self._after_own_stop(event))
             return
-        thread = selected_thread()
-        if self._due and thread is not None and thread.is_stopped():
+        if self._due and stopped_thread():
             self._due = False
             self._report(event)
 
