@@ -295,10 +295,11 @@ def test_only_the_user_can_reach_the_stub(fake):
     assert not socket.parent.exists()
 
 
-def soak(gdb, count, cycle, foreign_kb):
+def soak(gdb, count, cycle, foreign_kb, once_kb=0):
     """Run `cycle` `count` times. After the first tenth, gdb must not outgrow what it was then.
 
     `foreign_kb` is what gdb itself leaks in a cycle: docs/performance.md.
+    `once_kb` is growth that is known to come only once.
     """
 
     def usage():
@@ -317,12 +318,10 @@ def soak(gdb, count, cycle, foreign_kb):
         cycle(index)
         if index <= max(2, count // 10):
             warm.append(usage())
-    heap = 128 + foreign_kb * (count - len(warm))
+    heap = 128 + once_kb + foreign_kb * (count - len(warm))
     # Partly used pages of the heap come and go, and so does gdb's event pipe.
     slack = {"heap kB": heap, "resident kB": 6 << 10, "descriptors": 2, "threads": 0}
     now = usage()
-    if "3.10." in gdb("python import sys; print(sys.version.split()[0])"):
-        slack["heap kB"] += 300  # One of its tables doubles, once in 3,000 stops.
     print(f"once warm: {warm[-1]}; at the end: {now}")
     assert not [name for name in now if now[name] > max(it[name] for it in warm) + slack[name]]
 
@@ -350,7 +349,9 @@ def test_soak_stops_and_continues(live):
             assert gdb("output launches").split()[-1] == str(index)
 
         gdb("cuda break saxpy.cu:17 if i == 0")
-        soak(gdb, count, cycle, foreign_kb=1)
+        # One of Python 3.10's tables doubles, once in 3,000 stops.
+        doubles = "3.10." in gdb("python import sys; print(sys.version.split()[0])")
+        soak(gdb, count, cycle, foreign_kb=1, once_kb=300 if doubles else 0)
         assert "y[5]=39828 err=0" in gdb("continue")
         assert_quits_cleanly(gdb, live)
 
