@@ -26,6 +26,7 @@ int main(int, char **argv) {
   else if (asked("idle")) idle<<<1, 1>>>();
   else fill<<<1, 32>>>(span, asked("fires") ? 0x7fa5c3e1 : 1);
   cudaDeviceSynchronize();
+  puts(argv[0]);
   printf(asked("varies") ? "sum %d\n" : "took %d ms\n", getpid());
   return strchr(argv[1], '$') ? !asked("it's $a b") : asked("fails");
 }
@@ -46,10 +47,11 @@ int main(int, char **argv) {
 )
 def test_each_verdict(fake, mode, verdict):
     (source := fake.folder / "modes.cu").write_text(SOURCE)
-    line = shlex.join([str(program(source)), mode])
+    binary = program(source)
+    line = shlex.join([f"./{binary.name}", mode])
     done = subprocess.run(
         [sys.executable, ROOT / "scripts/compare-watched", line],
-        env=fake.env, capture_output=True, text=True, timeout=TIMEOUT,
+        env=fake.env, cwd=binary.parent, capture_output=True, text=True, timeout=TIMEOUT,
     )  # fmt: skip
     assert done.stdout.startswith(f"modes: {verdict}"), done.stdout + done.stderr
     assert done.returncode == (0 if verdict.startswith("unchanged") else 1)
