@@ -33,6 +33,13 @@ int main(int, char **argv) {
 """
 
 
+def compare(debugger, line, folder):
+    return subprocess.run(
+        [sys.executable, ROOT / "scripts/compare-watched", line],
+        env=debugger.env, cwd=folder, capture_output=True, text=True, timeout=TIMEOUT,
+    )  # fmt: skip
+
+
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("mode", "verdict"),
@@ -48,10 +55,16 @@ int main(int, char **argv) {
 def test_each_verdict(fake, mode, verdict):
     (source := fake.folder / "modes.cu").write_text(SOURCE)
     binary = program(source)
-    line = shlex.join([f"./{binary.name}", mode])
-    done = subprocess.run(
-        [sys.executable, ROOT / "scripts/compare-watched", line],
-        env=fake.env, cwd=binary.parent, capture_output=True, text=True, timeout=TIMEOUT,
-    )  # fmt: skip
+    done = compare(fake, shlex.join([f"./{binary.name}", mode]), binary.parent)
     assert done.stdout.startswith(f"modes: {verdict}"), done.stdout + done.stderr
     assert done.returncode == (0 if verdict.startswith("unchanged") else 1)
+
+
+@pytest.mark.once
+def test_a_link_is_run_by_its_own_name(fake):
+    """A virtual environment's `python` is a link, and is another program without its name."""
+    (source := fake.folder / "modes.cu").write_text(SOURCE)
+    (fake.folder / "link").symlink_to(program(source))
+    done = compare(fake, "./link quiet", fake.folder)
+    assert done.stdout.startswith("link: unchanged"), done.stdout + done.stderr
+    assert done.returncode == 0
